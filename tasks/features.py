@@ -1,0 +1,76 @@
+"""The features that all Tasks share, so that any of them can be mixed."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import seqio
+import tensorflow as tf
+
+from udop_jax.documents.synthetic import invoice
+from udop_jax.tensorflow_bridge import call_numpy
+from udop_jax.text.hugging_face import load_vocabulary
+from udop_jax.text.vocabulary import EOS, UNKNOWN, Vocabulary
+
+
+@functools.cache
+def _offline_vocabulary() -> Vocabulary:
+    return Vocabulary.train((" ".join(invoice(seed).pages[0].words) for seed in range(200)), 1000)
+
+
+class TaskVocabulary(seqio.Vocabulary):
+    """Tasks are registered before a run knows its model, so the vocabulary is filled in later."""
+
+    _chosen: Vocabulary | None = None
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        self._chosen = vocabulary
+
+    @property
+    def current(self) -> Vocabulary:
+        return self._chosen or _offline_vocabulary()
+
+    @property
+    def eos_id(self) -> int:
+        return EOS
+
+    @property
+    def unk_id(self) -> int:
+        return UNKNOWN
+
+    @property
+    def _base_vocab_size(self) -> int:
+        return len(self.current)
+
+    def _encode(self, s: str) -> Sequence[int]:
+        return self.current.encode(s)
+
+    def _decode(self, ids: Iterable[int]) -> str:
+        return self.current.decode(ids)
+
+    def _encode_tf(self, s: tf.Tensor) -> tf.Tensor:
+        encode, spec = self.current.encode, tf.TensorSpec([None], tf.int32)
+        return call_numpy(lambda text: np.array(encode(text.decode()), np.int32), s, spec)
+
+    def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:
+        return call_numpy(self.current.decode, ids, tf.TensorSpec([], tf.string))
+
+
+VOCABULARY = TaskVocabulary()
+
+OUTPUT_FEATURES = {
+    "inputs": seqio.Feature(VOCABULARY),
+    "boxes": seqio.ContinuousFeature(dtype=tf.float32, rank=2),
+    "image": seqio.ContinuousFeature(dtype=tf.string, rank=0),
+    "targets": seqio.Feature(VOCABULARY),
+}
+"""`boxes` has a row from 0 to 1 for each input token; `image` is a file's bytes, or empty."""
+
+
+def use_vocabulary(source: Vocabulary | str | os.PathLike[str]) -> None:
+    """Sets the vocabulary of datasets made from now on: a SentencePiece file, a model or a hub name.
+
+    The commands do this themselves. Until it is set, Tasks use a small one that needs no download.
+    """
+    VOCABULARY.use(source if isinstance(source, Vocabulary) else load_vocabulary(os.fspath(source)))

@@ -1,0 +1,167 @@
+"""SeqIO sources of stored documents: a prepared TFDS dataset, or invoices drawn on demand."""
+
+import abc
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import seqio
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from udop_jax.documents import synthetic
+from udop_jax.documents.document import Document
+from udop_jax.errors import UdopError, unknown
+from udop_jax.tasks import records
+from udop_jax.tensorflow_bridge import call_numpy, plain_errors
+
+DESCRIPTION = "udop.json"
+SYNTHETIC = "synthetic"
+
+
+def data_dir() -> Path:
+    """SeqIO's override, which `--tfds_data_dir` sets, or else TFDS's default."""
+    chosen = seqio.utils.LazyTfdsLoader("any").data_dir
+    return Path(chosen or tfds.core.utils.file_utils.get_default_data_dir()).expanduser()
+
+
+def dataset_folder(name: str) -> Path:
+    return data_dir() / name / records.VERSION
+
+
+def prepared_names() -> list[str]:
+    found = data_dir().glob(f"[!.]*/{records.VERSION}/{DESCRIPTION}")
+    return sorted(path.parent.parent.name for path in found)
+
+
+class DocumentSource(seqio.DataSource):
+    """Yields records with the features of `records.FEATURES`."""
+
+    @property
+    @abc.abstractmethod
+    def labels(self) -> tuple[str, ...]:
+        """The entity labels that occur."""
+
+    @property
+    def supports_arbitrary_sharding(self) -> bool:
+        return False
+
+    def documents(self, split: str) -> Iterator[Document]:
+        with plain_errors():
+            for record in self.get_dataset(split, shuffle=False).as_numpy_iterator():
+                yield records.from_record(record)
+
+
+class PreparedSource(DocumentSource):
+    """Opens its folder directly: a look-up by name could find one of TFDS's own datasets."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(splits=())
+        self._name = name
+
+    @property
+    def _folder(self) -> Path:
+        if not (dataset_folder(self._name) / DESCRIPTION).exists():
+            raise UdopError(
+                f"{data_dir()}: has no dataset '{self._name}'; "
+                f"run `udop prepare FOLDER --name {self._name}`, or give --tfds_data_dir"
+            )
+        return dataset_folder(self._name)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(json.loads((self._folder / DESCRIPTION).read_bytes())["labels"])
+
+    @property
+    def splits(self) -> Sequence[str]:
+        return _Splits(tfds.builder_from_directory(self._folder).info.splits)
+
+    def _builder(self, split: str) -> tfds.core.DatasetBuilder:
+        builder = tfds.builder_from_directory(self._folder)
+        if split not in _Splits(builder.info.splits):
+            raise unknown(f"split of {self._name}:", split, builder.info.splits)
+        try:
+            is_empty = not builder.info.splits[split].num_examples
+        except (ValueError, AssertionError) as error:
+            raise UdopError(f"'{split}' is not a slice such as 'train[:90%]'") from error
+        if is_empty:
+            raise UdopError(f"the split '{split}' of {self._name} has no documents")
+        return builder
+
+    def num_input_examples(self, split: str) -> int:
+        return int(self._builder(split).info.splits[split].num_examples)
+
+    def list_shards(self, split: str) -> Sequence[str]:
+        return [part.filename for part in self._builder(split).info.splits[split].file_instructions]
+
+    def get_dataset(
+        self,
+        split: str = "train",
+        shuffle: bool = True,
+        seed: int | None = None,
+        shard_info: seqio.ShardInfo | None = None,
+        **_: Any,
+    ) -> tf.data.Dataset:
+        config = tfds.ReadConfig(shuffle_seed=seed, skip_prefetch=True, try_autocache=False)
+        if shard_info:
+            config.input_context = tf.distribute.InputContext(shard_info.num_shards, shard_info.index)
+        return self._builder(split).as_dataset(split, shuffle_files=shuffle, read_config=config)
+
+
+class _Splits(tuple[str, ...]):
+    """Also contains slices such as `train[:90%]`, for which a Mixture would skip the Task."""
+
+    def __contains__(self, split: object) -> bool:
+        return super().__contains__(str(split).partition("[")[0])
+
+
+class SyntheticSource(DocumentSource):
+    """No page is in two splits."""
+
+    def __init__(self) -> None:
+        sizes = {split: len(seeds) for split, seeds in synthetic.SEEDS.items()}
+        super().__init__(splits=sizes, num_input_examples=sizes, performs_internal_shuffling=True)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return synthetic.LABELS
+
+    def _seeds(self, split: str) -> range:
+        if split not in self.splits:
+            raise unknown(f"split of {SYNTHETIC}:", split, self.splits)
+        return synthetic.SEEDS[split]
+
+    def num_input_examples(self, split: str) -> int:
+        return len(self._seeds(split))
+
+    def list_shards(self, split: str) -> Sequence[str]:
+        return [split]
+
+    def documents(self, split: str) -> Iterator[Document]:
+        return map(synthetic.invoice, self._seeds(split))
+
+    def get_dataset(
+        self,
+        split: str = "train",
+        shuffle: bool = True,
+        seed: int | None = None,
+        shard_info: seqio.ShardInfo | None = None,
+        **_: Any,
+    ) -> tf.data.Dataset:
+        seeds = self._seeds(split)
+        # The pages are independent draws, so starting somewhere else is as good as a shuffle.
+        start = (seed or 0) * 7919 if shuffle else 0
+        spec = {
+            name: tf.TensorSpec(info.shape, info.tf_dtype)
+            for name, info in records.FEATURES.get_tensor_info().items()
+        }
+
+        def draw(number: int) -> dict[str, Any]:
+            return records.to_record(synthetic.invoice(seeds[(start + number) % len(seeds)]))
+
+        return tf.data.Dataset.range(len(seeds)).map(lambda n: call_numpy(draw, n, spec))
+
+
+def source_named(dataset: str) -> DocumentSource:
+    return SyntheticSource() if dataset == SYNTHETIC else PreparedSource(dataset)

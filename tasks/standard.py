@@ -1,0 +1,35 @@
+"""The Tasks and the pretraining Mixture that every dataset gets."""
+
+import seqio
+
+from udop_jax.metrics.entities import entity_f1
+from udop_jax.objectives import self_supervised
+from udop_jax.objectives.tagging import Tagging
+from udop_jax.tasks.sources import source_named
+from udop_jax.tasks.task import DocumentTask, add_task
+
+_SELF_SUPERVISED = (
+    self_supervised.JOINT_TEXT_LAYOUT,
+    self_supervised.LAYOUT_MODELING,
+    self_supervised.TEXT_RECOGNITION,
+)
+
+
+def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
+    """Registers `DATASET_tagging` and the rest, unless that is done. `title` goes in prompts."""
+    if f"{dataset}_pretrain" in seqio.MixtureRegistry.names():
+        return
+    pretraining = [
+        add_task(f"{dataset}_{objective.kind}", objective, dataset=dataset).name
+        for objective in _SELF_SUPERVISED
+    ]
+    seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=1.0)
+
+    source = source_named(dataset)
+
+    def tagging() -> Tagging:
+        return Tagging(source.labels, prompt=f"Word Tagging on {title or dataset}.")
+
+    for suffix, annotation_order in (("tagging", False), ("tagging_annotation_order", True)):
+        task = DocumentTask(f"{dataset}_{suffix}", source, tagging, [entity_f1], annotation_order)
+        seqio.TaskRegistry.add_provider(task.name, task)

@@ -1,0 +1,3 @@
+from udop_jax.cli.main import main
+
+main()

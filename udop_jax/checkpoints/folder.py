@@ -1,0 +1,106 @@
+"""The model folder: `config/` holds the manifest and the vocabulary, `weights/` an Orbax tree.
+
+A training checkpoint is a model folder with more items in it.
+"""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+from etils import epath
+from jax.sharding import Sharding, SingleDeviceSharding
+
+from udop_jax.checkpoints.model import Manifest, Model
+from udop_jax.errors import UdopError, reading
+from udop_jax.folders import new_folder
+from udop_jax.models.udop.model import weight_shapes
+from udop_jax.text.vocabulary import Vocabulary
+
+MANIFEST = "config/model.json"
+VOCABULARY = "config/spiece.model"
+CHECKPOINT_PREFIX = "checkpoint"
+PROGRESS = "run/progress.json"
+
+
+class _FilesHandler(ocp.CheckpointHandler):
+    def save(self, directory: epath.Path, args: "Files") -> None:
+        for name, content in args.contents.items():
+            (directory / name).write_bytes(content)
+
+    def restore(self, directory: epath.Path, args: "Files | None" = None) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in directory.iterdir()}
+
+
+@ocp.args.register_with_handler(_FilesHandler, for_save=True, for_restore=True)
+@dataclasses.dataclass
+class Files(ocp.args.CheckpointArgs):
+    """Plain files as an Orbax item, so that they are committed together with the arrays."""
+
+    contents: Mapping[str, bytes]
+
+
+def items(model: Model) -> dict[str, ocp.args.CheckpointArgs]:
+    config = {
+        Path(MANIFEST).name: json.dumps(model.manifest.to_json(), indent=2).encode(),
+        Path(VOCABULARY).name: model.vocabulary.sentencepiece_model,
+    }
+    return {"config": Files(config), "weights": ocp.args.StandardSave(model.weights)}
+
+
+def save_model(model: Model, destination: Path) -> None:
+    with new_folder(destination) as folder, ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as c:
+        c.save(folder, ocp.args.Composite(**items(model)))
+
+
+def checkpoints(model_dir: Path) -> dict[int, Path]:
+    """A run's finished checkpoints by step. Orbax gives unfinished ones a longer name."""
+    names = (re.fullmatch(rf"{CHECKPOINT_PREFIX}_(\d+)", path.name) for path in model_dir.glob("*"))
+    return {int(name[1]): model_dir / name[0] for name in names if name}
+
+
+def read_progress(checkpoint: Path) -> dict[str, Any]:
+    with reading(checkpoint / PROGRESS, "a checkpoint's record"):
+        return dict(json.loads((checkpoint / PROGRESS).read_bytes()))
+
+
+def best_step(model_dir: Path) -> int | None:
+    """The checkpoint with the highest score, if the run scores them. The later wins a tie."""
+    scores = [(read_progress(path)["score"], step) for step, path in checkpoints(model_dir).items()]
+    return max((pair for pair in scores if pair[0] is not None), default=(0, None))[1]
+
+
+def model_folder(path: Path) -> Path | None:
+    """`path` if it is a model folder; a run's best checkpoint, or else its last; otherwise None."""
+    if (path / "config").is_dir() or (path / "weights").is_dir():
+        return path
+    saved = checkpoints(path)
+    return saved[best_step(path) or max(saved)] if saved else None
+
+
+def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
+    """Reads an Orbax tree straight onto `sharding`, whatever mesh wrote it."""
+    target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
+    try:
+        with ocp.StandardCheckpointer() as checkpointer:
+            return checkpointer.restore(path.resolve(), target)
+    except Exception as error:  # Orbax wraps read errors in plain `Exception`.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise UdopError(f"{path}: damaged, or not what the config describes: {cause}") from error
+
+
+def load_model(folder: Path, sharding: Sharding | None = None) -> Model:
+    if missing := [name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()]:
+        raise UdopError(f"{folder}: an incomplete model folder, without {' and '.join(missing)}")
+    with reading(folder / MANIFEST, "a model's config"):
+        manifest = Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))
+    vocabulary = Vocabulary.from_file(folder / VOCABULARY)
+    if len(vocabulary) != manifest.architecture.vocabulary_size:
+        raise UdopError(f"{folder / VOCABULARY}: not this model's vocabulary; the sizes differ")
+    sharding = sharding or SingleDeviceSharding(jax.local_devices()[0])
+    shapes = weight_shapes(manifest.architecture)
+    return Model(manifest, vocabulary, restore_arrays(folder / "weights", shapes, sharding))

@@ -1,0 +1,81 @@
+"""A model in memory, with everything that it takes to use it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+from udop_jax.errors import UdopError, unknown
+from udop_jax.models.protocol import Weights
+from udop_jax.models.udop.batch import check_image_size
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.objectives.example import Lengths
+from udop_jax.text.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskRecord:
+    """How a model was taught a task, and so how to ask it."""
+
+    kind: str
+    prompt: str
+    labels: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """`image_size` is None for a model that has never seen an image, which then ignores them."""
+
+    architecture: UdopConfig
+    image_size: int | None
+    lengths: Lengths
+    tasks: Mapping[str, TaskRecord] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_image_size(self.image_size)
+
+    def task(self, kind: str, name: str | None = None) -> TaskRecord:
+        """The named task of this kind. Without a name, there must be only one way to do it."""
+        records = {key: record for key, record in self.tasks.items() if record.kind == kind}
+        if not records:
+            raise UdopError(f"this model was not trained for {kind}")
+        if name is not None and name not in records:
+            raise unknown(f"{kind} task", name, records)
+        if name is None and len(set(records.values())) > 1:
+            raise UdopError(f"this model has several {kind} tasks; choose from {', '.join(records)}")
+        return records[name or next(iter(records))]
+
+    def resized(self, image_size: int | None, lengths: Mapping[str, int]) -> Self:
+        """For use at other sizes. None keeps the image size, and 0 leaves images out."""
+        return dataclasses.replace(
+            self,
+            image_size=self.image_size if image_size is None else image_size or None,
+            lengths=dataclasses.replace(self.lengths, **lengths),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "model_type": "udop", **dataclasses.asdict(self)}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        if content["format_version"] > FORMAT_VERSION:
+            raise UdopError(f"format version {content['format_version']} needs a newer udop-jax")
+        return cls(
+            UdopConfig(**content["architecture"]),
+            content["image_size"],
+            Lengths(**content["lengths"]),
+            {
+                name: TaskRecord(task["kind"], task["prompt"], tuple(task["labels"]))
+                for name, task in content["tasks"].items()
+            },
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """One that came from T5 lacks the layout weights and the added tokens' embeddings."""
+
+    manifest: Manifest
+    vocabulary: Vocabulary
+    weights: Weights = dataclasses.field(repr=False)

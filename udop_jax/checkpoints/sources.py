@@ -1,0 +1,36 @@
+"""Opens a model from wherever a user points: our folders, Hugging Face's, or the hub."""
+
+from pathlib import Path
+
+from jax.sharding import Sharding
+
+from udop_jax.checkpoints import folder
+from udop_jax.checkpoints.from_pytorch import WEIGHT_PATTERNS, from_pytorch
+from udop_jax.checkpoints.model import Model
+from udop_jax.checkpoints.to_pytorch import to_pytorch
+from udop_jax.checkpoints.warm_start import warm_start
+from udop_jax.errors import UdopError
+from udop_jax.folders import check_unused
+from udop_jax.text.hub import hugging_face_folder
+
+
+def open_model(source: str, sharding: Sharding | None = None) -> Model:
+    """A model folder, a run's MODEL_DIR, a Hugging Face folder or a hub name."""
+    path = hugging_face_folder(source, WEIGHT_PATTERNS)
+    if own := folder.model_folder(path):
+        return folder.load_model(own, sharding)
+    if not (path / "config.json").exists():
+        raise UdopError(f"{source}: no model here: no {folder.MANIFEST}, checkpoint or config.json")
+    return from_pytorch(path)
+
+
+def convert(source: str, destination: Path) -> str:
+    """Ours becomes Hugging Face's, and theirs becomes ours. Returns a report of what was done."""
+    check_unused(destination)
+    model = open_model(source)
+    if folder.model_folder(Path(source).expanduser()):
+        to_pytorch(model, destination)
+        return f"Wrote a Hugging Face folder to {destination}; its README.md shows how to use it."
+    start = warm_start(model, model.manifest.architecture, seed=0)
+    folder.save_model(Model(model.manifest, model.vocabulary, start.weights), destination)
+    return f"{start.report}\nWrote a model folder to {destination}."

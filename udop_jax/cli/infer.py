@@ -1,0 +1,17 @@
+"""Write a model's predictions for a split of a Task or Mixture."""
+
+import argparse
+
+from udop_jax.cli import gin_flags
+
+add_arguments = gin_flags.add_arguments
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from udop_jax.runner.jobs import InferJob
+
+    job = gin_flags.job(InferJob, arguments)
+
+    from udop_jax.runner.offline import infer
+
+    infer(job)

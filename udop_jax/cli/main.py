@@ -1,0 +1,81 @@
+"""Parses the command line, runs a subcommand, and turns its errors into one line."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from udop_jax import __version__
+from udop_jax.cli import convert, demo, evaluate, infer, predict, prepare, train
+from udop_jax.errors import UdopError, unknown
+
+_COMMANDS = {
+    "demo": demo,
+    "prepare": prepare,
+    "train": train,
+    "eval": evaluate,
+    "infer": infer,
+    "predict": predict,
+    "convert": convert,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="udop", description="UDOP, the document transformer, in JAX.")
+    parser.add_argument("--version", action="version", version=f"udop-jax {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+    arguments, extra = parser.parse_known_args(
+        [re.sub(r"^--gin\.", "--gin_bindings=", word) for word in argv]
+    )
+    if extra:
+        options = re.findall(r"--[\w-]+", commands.choices[arguments.command].format_usage())
+        parser.error(str(unknown("argument", extra[0].partition("=")[0], options)))
+    return arguments
+
+
+def run(argv: Sequence[str]) -> int:
+    """Returns the exit status."""
+    arguments = _parse(argv)
+    try:
+        return _COMMANDS[arguments.command].run(arguments) or 0
+    except UdopError as error:
+        print(f"udop {arguments.command}: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        print(f"udop {arguments.command}: {cause}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def _set_up_process() -> None:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", "xla").expanduser()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="tensorflow|seqio|orbax")
+    own = logging.getLogger("udop_jax")
+    own.setLevel(logging.INFO)
+    own.addHandler(logging.StreamHandler())
+    own.propagate = False
+
+
+def main() -> NoReturn:
+    _set_up_process()
+    sys.exit(run(sys.argv[1:]))

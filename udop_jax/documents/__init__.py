@@ -1,0 +1,1 @@
+"""Documents, and the readers that yield them. Needs neither JAX nor TensorFlow."""

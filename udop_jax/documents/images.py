@@ -1,0 +1,55 @@
+"""Page images. They stay encoded until a batch needs their pixels."""
+
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image, ImageOps
+
+from udop_jax.errors import UdopError, reading
+
+PageImage = bytes | Image.Image
+"""An image file's bytes, or an image in memory."""
+
+ImageSource = PageImage | np.ndarray | str | os.PathLike[str]
+
+
+def upright(image: PageImage) -> Image.Image:
+    """The page as a viewer shows it: turned by its metadata, on white, in 8-bit grey or RGB."""
+    try:
+        page = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image
+        page = ImageOps.exif_transpose(page)
+    except Image.UnidentifiedImageError as error:
+        raise UdopError("not an image file") from error
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UdopError(f"unreadable image: {error}") from error
+    if page.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(page) >> 8).astype(np.uint8))
+    if page.has_transparency_data:
+        page = Image.alpha_composite(Image.new("RGBA", page.size, "white"), page.convert("RGBA"))
+    return page if page.mode in ("L", "RGB") else page.convert("RGB")
+
+
+def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
+    """Checks that an image decodes, and returns it with its upright width and height."""
+    if isinstance(source, str | os.PathLike):
+        with reading(source, "an image"):
+            return load_image(Path(source).read_bytes())
+    image = Image.fromarray(source) if isinstance(source, np.ndarray) else source
+    return image, upright(image).size
+
+
+def encoded(image: PageImage | None) -> bytes:
+    """The image as a file's bytes, without loss; empty for no image."""
+    if not isinstance(image, Image.Image):
+        return image or b""
+    file = io.BytesIO()
+    upright(image).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def square_pixels(image: PageImage, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """The page stretched to a square, as the model sees it."""
+    return np.asarray(upright(image).resize((size, size), Image.Resampling.BILINEAR).convert("RGB"))

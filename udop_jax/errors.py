@@ -1,0 +1,32 @@
+"""The error for anything that a user can put right."""
+
+import contextlib
+import difflib
+from collections.abc import Iterable, Iterator
+
+
+class UdopError(ValueError):
+    """Bad input or settings. The message is one line, which the command line prints as it is."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> UdopError:
+    """An error for a misspelt name that offers the nearest valid one."""
+    by_lower_case = {option.lower(): option for option in valid}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
+    hint = f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+    return UdopError(f"unknown {kind} '{name}'{hint}")
+
+
+@contextlib.contextmanager
+def reading(path: object, expected: str) -> Iterator[None]:
+    """Turns whatever goes wrong while parsing a file into one line that names it."""
+    try:
+        yield
+    except UdopError as error:
+        raise UdopError(f"{path}: {error}") from error
+    except KeyError as error:
+        raise UdopError(f"{path}: not {expected}: {error} is missing") from error
+    except OSError as error:
+        raise UdopError(f"{path}: {error.strerror or error}") from error
+    except (ValueError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+        raise UdopError(f"{path}: not {expected}: {error}") from error

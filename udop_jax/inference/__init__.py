@@ -1,0 +1,1 @@
+"""Decoding, and the object that `load` returns."""

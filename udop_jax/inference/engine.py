@@ -1,0 +1,124 @@
+"""Runs examples through a model in batches of few shapes, and returns results in order."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+from jaxtyping import Array
+
+from udop_jax.checkpoints.model import Model
+from udop_jax.documents.document import Document
+from udop_jax.errors import UdopError
+from udop_jax.inference.decoding import beam_search
+from udop_jax.layers.mode import Mode
+from udop_jax.models.protocol import Weights
+from udop_jax.models.udop.batch import Batch, collate, encoder_length
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.model import bind
+from udop_jax.objectives.example import Decoded, Example, Question
+from udop_jax.text.vocabulary import EOS
+
+MAX_BEAMS = 64
+
+_POSITIONS_PER_DEVICE = 8192
+_DOCUMENTS_AT_ONCE = 128
+
+Answer = TypeVar("Answer")
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode"))
+def _score(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> Array:
+    return bind(config, weights).score(batch, mode).log_probability
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode", "beams"))
+def _decode(
+    weights: Weights,
+    batch: Batch,
+    choices: Array | None,
+    config: UdopConfig,
+    mode: Mode,
+    beams: int,
+) -> tuple[Array, Array]:
+    template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
+    network = bind(config, weights)
+    next_token, cache = network.start_decoding(batch.inputs, beams, template.shape[1], choices, mode)
+    return beam_search(next_token, cache, template, choices, beams)
+
+
+def _padded(length: int) -> int:
+    """Rounds up to 64, 128, 192, 256, 384, 512, 640 and so on, so that few shapes are compiled."""
+    step = max(64 if length <= 256 else 128, 2 ** (length.bit_length() - 4))
+    return -(-length // step) * step
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Engine:
+    """`sharding`, if given, spreads each batch over the devices that hold the weights."""
+
+    model: Model
+    mode: Mode
+    sharding: NamedSharding | None = None
+
+    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """The log-probability of each target token."""
+        results = {}
+        for places, batch in self._batches(examples, beams=1):
+            rows = _score(self.model.weights, batch, self.model.manifest.architecture, self.mode)
+            for place, row in zip(places, np.asarray(rows), strict=False):
+                results[place] = row[: len(examples[place].targets)]
+        return [results[place] for place in range(len(examples))]
+
+    def decode(
+        self, examples: Sequence[Example], choices: Sequence[int] | None, beams: int
+    ) -> list[Decoded]:
+        """Fills the `FREE` places of each example's target."""
+        if not 1 <= beams <= MAX_BEAMS:
+            raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams}")
+        allowed = None if choices is None else np.array(choices, np.int32)
+        config = self.model.manifest.architecture
+        results = {}
+        for places, batch in self._batches(examples, beams):
+            outputs = _decode(self.model.weights, batch, allowed, config, self.mode, beams)
+            for place, tokens, scores in zip(places, *jax.device_get(outputs), strict=False):
+                end = [*tokens.tolist(), EOS].index(EOS) + 1
+                results[place] = Decoded(tokens[:end], scores[:end])
+        return [results[place] for place in range(len(examples))]
+
+    def answers(
+        self, question: Question[Answer], documents: Iterable[Document], beams: int
+    ) -> Iterator[tuple[Document, Answer]]:
+        """Each document with its answer, holding only a bounded number in memory."""
+        vocabulary, lengths = self.model.vocabulary, self.model.manifest.lengths
+        remaining = iter(documents)
+        while chunk := list(itertools.islice(remaining, _DOCUMENTS_AT_ONCE)):
+            queries = [question.queries(document, vocabulary, lengths) for document in chunk]
+            flat = list(itertools.chain.from_iterable(queries))
+            decoded = iter(self.decode(flat, question.choices(vocabulary), beams))
+            for document, own in zip(chunk, queries, strict=True):
+                results = [(query, next(decoded)) for query in own]
+                yield document, question.answer(document, vocabulary, results)
+
+    def _batches(self, examples: Sequence[Example], beams: int) -> Iterator[tuple[list[int], Batch]]:
+        """Batches of similar length, longest first. Repeats of the last example fill them up."""
+        image_size = self.model.manifest.image_size
+        devices = self.sharding.num_devices if self.sharding else 1
+        lengths = [encoder_length(example, image_size) for example in examples]
+        order = sorted(range(len(examples)), key=lambda place: -lengths[place])
+        start = 0
+        while start < len(order):
+            length = _padded(lengths[order[start]])
+            most = max(_POSITIONS_PER_DEVICE // (max(length, 256) * beams), 1)
+            needed = -(-(len(order) - start) // devices)
+            rows = devices * 2 ** min(most.bit_length() - 1, (needed - 1).bit_length())
+            places = order[start : start + rows]
+            chosen = [examples[place] for place in places + places[-1:] * (rows - len(places))]
+            target_length = _padded(max(len(example.targets) for example in chosen))
+            batch = collate(chosen, image_size, length, target_length)
+            yield places, jax.device_put(batch, self.sharding)
+            start += rows

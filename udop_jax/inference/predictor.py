@@ -1,0 +1,129 @@
+"""`load`, and the object that it returns."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+
+from udop_jax.checkpoints.model import Manifest, Model
+from udop_jax.checkpoints.sources import open_model
+from udop_jax.documents.document import Document
+from udop_jax.errors import UdopError
+from udop_jax.inference.engine import Engine
+from udop_jax.layers.mode import Mode
+from udop_jax.objectives.example import Question, page_examples
+from udop_jax.objectives.generation import Generation
+from udop_jax.objectives.tagging import TaggedWord, Tagging
+from udop_jax.text.vocabulary import Vocabulary
+
+
+class Predictor:
+    """Each method takes a document, or a list of them to run in batches."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @property
+    def manifest(self) -> Manifest:
+        """The model's dimensions, image size and window lengths, and its tasks' prompts."""
+        return self._engine.model.manifest
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._engine.model.vocabulary
+
+    @overload
+    def generate(
+        self, document: Document, prompt: str, max_tokens: int = ..., *, beams: int = ...
+    ) -> str: ...
+    @overload
+    def generate(
+        self, document: Sequence[Document], prompt: str, max_tokens: int = ..., *, beams: int = ...
+    ) -> list[str]: ...
+    def generate(self, document: Any, prompt: str, max_tokens: int = 64, *, beams: int = 1) -> Any:
+        """The model's answer, with sentinel and location tokens spelt out.
+
+        Of a long document's windows, the one with the most confident answer wins.
+        """
+        return self._answer(Generation(prompt, max_tokens), document, beams)
+
+    @overload
+    def tag(
+        self, document: Document, *, task: str | None = ..., beams: int = ...
+    ) -> list[TaggedWord]: ...
+    @overload
+    def tag(
+        self, document: Sequence[Document], *, task: str | None = ..., beams: int = ...
+    ) -> list[list[TaggedWord]]: ...
+    def tag(self, document: Any, *, task: str | None = None, beams: int = 1) -> Any:
+        """One BIO tag for every word. `task` is needed if the model learnt several sets of tags."""
+        record = self.manifest.task(Tagging.kind, task)
+        return self._answer(Tagging(record.labels, record.prompt), document, beams)
+
+    @overload
+    def score(self, document: Document, prompt: str, target: str) -> np.ndarray: ...
+    @overload
+    def score(self, document: Sequence[Document], prompt: str, target: str) -> list[np.ndarray]: ...
+    def score(self, document: Any, prompt: str, target: str) -> Any:
+        """The log-probability of each token of the target, EOS included.
+
+        Of a long document's windows, the one in which the target is likeliest counts.
+        """
+        targets = self.vocabulary.encode(target)
+        windows = [
+            page_examples(each, self.vocabulary, self.manifest.lengths, prompt, targets)
+            for each in _listed(document)
+        ]
+        scores = iter(self._engine.score([window for own in windows for window in own]))
+        best = [max((next(scores) for _ in own), key=np.sum) for own in windows]
+        return best[0] if isinstance(document, Document) else best
+
+    def _answer(self, question: Question[Any], document: Any, beams: int) -> Any:
+        answers = [answer for _, answer in self._engine.answers(question, _listed(document), beams)]
+        return answers[0] if isinstance(document, Document) else answers
+
+
+def _listed(document: Any) -> list[Document]:
+    documents = list(document) if isinstance(document, list | tuple) else [document]
+    if not all(isinstance(each, Document) for each in documents):
+        raise UdopError("expected a Document or a list of them; udop_jax.read opens a file as one")
+    return documents
+
+
+def open_engine(
+    source: str,
+    mode: Mode,
+    image_size: int | None,
+    lengths: Mapping[str, int],
+    sharding: NamedSharding | None = None,
+) -> Engine:
+    """The sizes are those of `Manifest.resized`; `sharding` is that of batches."""
+    everywhere = sharding and sharding.update(spec=jax.P())
+    model = open_model(source, everywhere)
+    if "patch_embedding" not in model.weights["encoder"]:
+        raise UdopError(f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first")
+    manifest = model.manifest.resized(image_size, lengths)
+    weights = jax.device_put(model.weights, everywhere)
+    return Engine(Model(manifest, model.vocabulary, weights), mode, sharding)
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    dtype: str = "bfloat16",
+    image_size: int | None = None,
+    input_length: int | None = None,
+) -> Predictor:
+    """Opens a model folder, a run's MODEL_DIR, a Hugging Face folder or a hub name.
+
+    Args:
+        source: From a MODEL_DIR comes the best checkpoint if the run kept one, or else the last.
+        dtype: "float32" gives full precision.
+        image_size: The side of the square that pages are stretched to; by default as trained.
+        input_length: The most tokens in one window; by default as trained.
+    """
+    lengths = {} if input_length is None else {"inputs": input_length}
+    return Predictor(open_engine(os.fspath(source), Mode(dtype), image_size, lengths))

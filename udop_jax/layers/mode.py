@@ -1,0 +1,30 @@
+"""How one pass through a model is computed, as opposed to what its weights are."""
+
+import dataclasses
+from typing import Self
+
+from jaxtyping import ArrayLike
+
+from udop_jax.errors import unknown
+from udop_jax.layers.attention import BACK_ENDS
+from udop_jax.layers.dropout import Dropout
+
+DTYPES = ("bfloat16", "float32")
+
+
+@dataclasses.dataclass(frozen=True)
+class Mode:
+    """`dtype` is that of matrix products' operands. Sums, norms and softmax are always float32."""
+
+    dtype: str = "bfloat16"
+    attention: str = "blockwise"
+    dropout: Dropout = dataclasses.field(default_factory=Dropout, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise unknown("dtype", str(self.dtype), DTYPES)
+        if self.attention not in BACK_ENDS:
+            raise unknown("attention back end", self.attention, BACK_ENDS)
+
+    def for_layer(self, number: ArrayLike) -> Self:
+        return dataclasses.replace(self, dropout=self.dropout.fork(number))

@@ -1,0 +1,1 @@
+"""Scores, as SeqIO metric functions: `(targets, predictions) -> {name: value}`."""

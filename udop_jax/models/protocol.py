@@ -1,0 +1,30 @@
+"""What training and decoding ask of a network."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from jaxtyping import Array, Float32, Int
+
+from udop_jax.layers.mode import Mode
+from udop_jax.layers.output import TokenScores
+
+Weights = dict[str, Any]
+"""Plain nested dictionaries of float32 arrays: what is optimised, sharded and saved."""
+
+NextToken = Callable[
+    [Int[Array, " rows"], Int[Array, ""], Any], tuple[Float32[Array, "rows choices"], Any]
+]
+"""From each row's previous token, the position and a cache, to logits and the next cache."""
+
+
+class Network(Protocol):
+    def score(self, batch: Any, mode: Mode) -> TokenScores: ...
+
+    def start_decoding(
+        self,
+        inputs: Any,
+        beams: int,
+        length: int,
+        choices: Int[Array, " choices"] | None,
+        mode: Mode,
+    ) -> tuple[NextToken, Any]: ...

@@ -1,0 +1,70 @@
+"""The text-layout decoder: T5's, over a vocabulary that has location tokens."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Int
+
+from udop_jax.layers import transformer
+from udop_jax.layers.attention import Mask
+from udop_jax.layers.linear import RMSNorm, normal
+from udop_jax.layers.mode import Mode
+from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, causal_buckets
+from udop_jax.layers.transformer import Cache, DecoderLayer, KeysValues, States
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.encoder import SEQUENCE_LIMIT
+
+Past = list[KeysValues]
+Step = Callable[[States, Int[Array, ""], Past], tuple[States, Past]]
+
+
+class Decoder(nnx.Module):
+    """Its output is scaled for a product with the token embedding."""
+
+    def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
+        self.shape = config.layer_shape
+        self.sequence_bias = normal(rngs, (BUCKETS, config.heads), config.width**-0.5)
+        self.layers = transformer.stack(
+            lambda rngs: DecoderLayer(config.layer_shape, rngs), config.decoder_layers, rngs
+        )
+        self.final_norm = RMSNorm(config.width)
+
+    def _causal(self, positions: Int[Array, " queries"], length: int) -> tuple[Mask, RelativeBias]:
+        offsets = (jnp.arange(length) - positions[:, None])[None]
+        buckets = causal_buckets(offsets, SEQUENCE_LIMIT)
+        return offsets <= 0, RelativeBias(self.sequence_bias[...], buckets)
+
+    def _output(self, x: States) -> States:
+        return self.final_norm(x) * self.shape.width**-0.5
+
+    def __call__(self, x: States, memory: States, memory_mask: Mask, mode: Mode) -> States:
+        """All positions at once."""
+        mask, bias = self._causal(jnp.arange(x.shape[1]), x.shape[1])
+
+        def apply(layer: DecoderLayer, x: States, mode: Mode) -> States:
+            source = layer.cross_attention.keys_values(memory, mode)
+            return layer(x, mask, bias, source, memory_mask, mode)[0]
+
+        x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
+        return mode.dropout(self._output(x))
+
+    def stepwise(
+        self, memory: States, memory_mask: Mask, rows: int, length: int, mode: Mode
+    ) -> tuple[Step, Past]:
+        """A function that takes one position at a time, and the empty cache that it starts from."""
+        layers = transformer.unstack(self.layers, mode.dtype)
+        sources = [layer.cross_attention.keys_values(memory, mode) for layer in layers]
+        sources = jax.tree.map(lambda x: x.astype(mode.dtype), sources)
+
+        def step(x: States, position: Int[Array, ""], past: Past) -> tuple[States, Past]:
+            mask, bias = self._causal(position[None], length)
+            present = []
+            for layer, source, own in zip(layers, sources, past, strict=True):
+                x, own = layer(x, mask, bias, source, memory_mask, mode, Cache(own, position))
+                present.append(own)
+            return self._output(x), present
+
+        empty = jnp.zeros((rows, self.shape.heads, length, self.shape.head_size), mode.dtype)
+        return step, [KeysValues(empty, empty) for _ in layers]

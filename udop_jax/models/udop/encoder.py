@@ -1,0 +1,96 @@
+"""The unified vision, text and layout encoder."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float32, Int
+
+from udop_jax.layers import transformer
+from udop_jax.layers.linear import RMSNorm, normal
+from udop_jax.layers.mode import Mode
+from udop_jax.layers.patches import PatchEmbedding, patchify
+from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, signed_buckets, summed
+from udop_jax.layers.transformer import EncoderLayer, States
+from udop_jax.models.udop.batch import ABSENT, CELLS, Inputs
+from udop_jax.models.udop.config import UdopConfig
+
+SEQUENCE_LIMIT = 128
+"""Tokens further apart than this share a bucket."""
+
+_PAGE_STEPS = 100
+"""Distances on the page are counted in hundredths of its side."""
+
+# Beside token embeddings of deviation 1. Small, so that pretrained text weights still work.
+_CELL_DEVIATION = 0.1
+_PATCH_DEVIATION = 0.03
+
+
+class CellEmbedding(nnx.Module):
+    """A box's absolute place: the sum of a vector for each of its four edges."""
+
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+        # Sums of waves make neighbouring cells start alike, so what is learnt at one place holds
+        # near it. With independent rows, a small dataset would see most of them only a few times.
+        phases = np.outer(np.linspace(0, np.pi, CELLS), np.geomspace(1, 128, 16))
+        waves = np.hstack([np.sin(phases), np.cos(phases)]) / 4
+        self.x = nnx.Param(waves @ normal(rngs, (32, width), _CELL_DEVIATION)[...])
+        self.y = nnx.Param(waves @ normal(rngs, (32, width), _CELL_DEVIATION)[...])
+
+    def __call__(self, cells: Int[Array, "batch length 4"]) -> States:
+        x, y = self.x[...], self.y[...]
+        return x[cells[..., 0]] + y[cells[..., 1]] + x[cells[..., 2]] + y[cells[..., 3]]
+
+
+class Encoder(nnx.Module):
+    def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
+        table = (BUCKETS, config.heads)
+        released = not config.paper_variant
+        self.patch_embedding = PatchEmbedding(config.width, _PATCH_DEVIATION, rngs)
+        self.cell_embedding = CellEmbedding(config.width, rngs) if released else None
+        self.sequence_bias = normal(rngs, table, config.width**-0.5) if released else None
+        self.horizontal_bias = normal(rngs, table, config.width**-0.5)
+        self.vertical_bias = normal(rngs, table, config.width**-0.5)
+        self.layers = transformer.stack(
+            lambda rngs: EncoderLayer(config.layer_shape, rngs), config.encoder_layers, rngs
+        )
+        self.final_norm = RMSNorm(config.width)
+
+    def embed(
+        self, inputs: Inputs, token_embedding: Float32[Array, "tokens width"], mode: Mode
+    ) -> States:
+        """The layout-induced vision-text embedding: each token plus the patch that it lies on."""
+        x = jnp.where((inputs.tokens != ABSENT)[..., None], token_embedding[inputs.tokens], 0)
+        if inputs.pixels.size:
+            patches = patchify(jnp.asarray(inputs.pixels))
+            own = jnp.take_along_axis(patches, inputs.patches[..., None], axis=1)
+            x += jnp.where((inputs.patches != ABSENT)[..., None], self.patch_embedding(own, mode), 0)
+        if self.cell_embedding is not None:
+            x += self.cell_embedding(jnp.asarray(inputs.cells))
+        return x
+
+    def bias(self, inputs: Inputs) -> RelativeBias:
+        """By distance across the page, down the page and along the sequence; for all layers."""
+        biases = []
+        for axis, table in enumerate([self.horizontal_bias, self.vertical_bias]):
+            coarse, fine = (_offsets(inputs.centres[:, axis, part]) for part in range(2))
+            steps = ((coarse + fine) * _PAGE_STEPS).astype(jnp.int32)
+            biases.append(RelativeBias(table[...], signed_buckets(steps, _PAGE_STEPS)))
+        if self.sequence_bias is not None:
+            steps = _offsets(jnp.arange(inputs.mask.shape[1])[None])
+            biases.append(
+                RelativeBias(self.sequence_bias[...], signed_buckets(steps, SEQUENCE_LIMIT))
+            )
+        return summed(biases)
+
+    def __call__(
+        self, inputs: Inputs, token_embedding: Float32[Array, "tokens width"], mode: Mode
+    ) -> States:
+        bias, mask = self.bias(inputs), jnp.asarray(inputs.mask)[:, None]
+        x = mode.dropout(self.embed(inputs, token_embedding, mode))
+        x = transformer.scan(self.layers, lambda layer, x, m: layer(x, mask, bias, m), x, mode)
+        return mode.dropout(self.final_norm(x))
+
+
+def _offsets(places: Array | np.ndarray) -> Array:
+    """Key minus query, from [batch, length] to [batch, queries, keys]."""
+    return jnp.subtract(places[:, None, :], places[:, :, None])

@@ -1,0 +1,5 @@
+"""Documents to examples, and decoded tokens back to answers. Pure NumPy."""
+
+from udop_jax.objectives.example import Example, Lengths, Objective, page_examples
+
+__all__ = ["Example", "Lengths", "Objective", "page_examples"]

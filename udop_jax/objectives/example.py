@@ -1,0 +1,171 @@
+"""What an objective makes of a document, and the input layout that all objectives share."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
+
+import numpy as np
+from jaxtyping import Float, Float32, Int32
+from numpy.typing import ArrayLike
+
+from udop_jax.documents.document import Document
+from udop_jax.documents.images import PageImage
+from udop_jax.errors import UdopError
+from udop_jax.objectives.windows import OVERLAP, windows
+from udop_jax.text.vocabulary import EOS, Vocabulary
+
+FREE = -1
+"""In the target of an example to be decoded: a place that the model fills. The rest is forced."""
+
+MAX_LENGTH = 16_384
+
+NO_BOX = np.zeros(4, np.float32)
+_EOS_BOX = np.ones(4, np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lengths:
+    """The most tokens that an example may have."""
+
+    inputs: int
+    targets: int
+
+    def room_after(self, prompt: Sequence[int], reserved: int = 0) -> int:
+        """Input tokens left for words, beside the prompt, both EOS tokens and `reserved` more."""
+        room = self.inputs - len(prompt) - 2 - reserved
+        if room < 1:
+            raise UdopError(
+                f"a prompt of {len(prompt)} tokens leaves no room in an input of {self.inputs}"
+            )
+        return room
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Example:
+    """One window of one page, with boxes from 0 to 1."""
+
+    inputs: Int32[np.ndarray, " inputs"]
+    boxes: Float32[np.ndarray, "inputs 4"]
+    targets: Int32[np.ndarray, " targets"]
+    image: PageImage | None = dataclasses.field(default=None, repr=False)
+    page: int = 0
+    words: range = range(0)
+
+    @classmethod
+    def build(
+        cls,
+        document: Document,
+        page: int,
+        words: range,
+        *,
+        prompt: Sequence[int],
+        pieces: Sequence[Sequence[int]],
+        boxes: ArrayLike,
+        targets: Sequence[int],
+    ) -> Self:
+        """Lays out prompt, EOS, pieces, EOS, and ends the target with EOS.
+
+        Each run of `pieces` shares one of the `boxes`; the prompt has the zero box.
+        """
+        runs = [prompt, [EOS], *pieces, [EOS]]
+        run_boxes = np.vstack([NO_BOX, _EOS_BOX, np.reshape(boxes, (-1, 4)), _EOS_BOX])
+        return cls(
+            inputs=np.array([token for run in runs for token in run], np.int32),
+            boxes=run_boxes.astype(np.float32).repeat([len(run) for run in runs], axis=0),
+            targets=np.array([*targets, EOS], np.int32),
+            image=document.pages[page].image,
+            page=page,
+            words=words,
+        )
+
+    @classmethod
+    def from_features(cls, features: Mapping[str, Any]) -> Self:
+        """From an element of a SeqIO Task's dataset, as NumPy."""
+        image = features["image"] or None
+        return cls(features["inputs"], features["boxes"], features["targets"], image)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Decoded:
+    """The tokens that a model chose for an example, up to and including EOS."""
+
+    tokens: Int32[np.ndarray, " targets"]
+    log_probabilities: Float[np.ndarray, " targets"]
+
+
+class Objective(Protocol):
+    """Makes training examples that fit `lengths`, with all its randomness from `rng`."""
+
+    def __call__(
+        self,
+        document: Document,
+        vocabulary: Vocabulary,
+        lengths: Lengths,
+        rng: np.random.Generator,
+        /,
+    ) -> Iterable[Example]: ...
+
+
+Answer_co = TypeVar("Answer_co", covariant=True)
+
+
+@runtime_checkable
+class Question(Protocol[Answer_co]):
+    """The way from an unlabelled document, through decoding, to one answer for all its windows."""
+
+    def queries(
+        self, document: Document, vocabulary: Vocabulary, lengths: Lengths
+    ) -> list[Example]:
+        """Examples whose targets are `FREE` wherever the model decides."""
+
+    def choices(self, vocabulary: Vocabulary) -> Sequence[int] | None:
+        """The tokens allowed in those places, or None for all."""
+
+    def answer(
+        self,
+        document: Document,
+        vocabulary: Vocabulary,
+        results: Sequence[tuple[Example, Decoded]],
+    ) -> Answer_co: ...
+
+
+@runtime_checkable
+class ScoredQuestion(Question[Any], Protocol):
+    """An objective whose answers to whole documents are scored against their annotations."""
+
+    kind: ClassVar[str]
+
+    def as_taught(self, prompt: str, labels: tuple[str, ...]) -> Self:
+        """With the prompt and labels that a model learnt, which another dataset's may not be."""
+
+    def compare(self, document: Document, answer: Any) -> tuple[Any, Any]:
+        """The target and the prediction, in the form that the Task's metrics take."""
+
+
+def page_examples(
+    document: Document,
+    vocabulary: Vocabulary,
+    lengths: Lengths,
+    prompt: str,
+    targets: Sequence[int],
+) -> list[Example]:
+    """The prompt and the plain words of every window of every page, all with the same target."""
+    prompt_ids = vocabulary.encode(prompt)
+    room = lengths.room_after(prompt_ids)
+    examples = []
+    for number, page in enumerate(document.pages):
+        pieces, boxes = [p[:room] for p in vocabulary.encode_words(page.words)], page.unit_boxes
+        costs = np.array([len(word) for word in pieces], int)[:, None]
+        examples += [
+            Example.build(
+                document,
+                number,
+                words,
+                prompt=prompt_ids,
+                pieces=pieces[words.start : words.stop],
+                boxes=boxes[words],
+                targets=targets,
+            )
+            for words in windows(costs, [room], OVERLAP)
+        ]
+    return examples

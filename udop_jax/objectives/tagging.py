@@ -1,0 +1,131 @@
+"""Word tagging: the target repeats each word and follows it with its BIO tag, as one token."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from udop_jax.documents.document import Document
+from udop_jax.errors import UdopError, unknown
+from udop_jax.objectives.example import FREE, Decoded, Example, Lengths
+from udop_jax.objectives.windows import OVERLAP, windows
+from udop_jax.text.vocabulary import OTHER_TOKENS, Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggedWord:
+    """`label` is `O`, `B-name` or `I-name`; pages count from 1; the box is in pixels."""
+
+    text: str
+    label: str
+    page: int
+    box: tuple[float, ...]
+    confidence: float
+
+
+def bio_tags(document: Document) -> list[list[str]]:
+    """Each page's true tags. An entity that other words interrupt begins anew after them."""
+    tags = [["O"] * len(page.words) for page in document.pages]
+    for entity in document.entities:
+        if entity.label is not None:
+            members = set(entity.words)
+            for word in members:
+                tags[entity.page][word] = f"{'I' if word - 1 in members else 'B'}-{entity.label}"
+    return tags
+
+
+@dataclasses.dataclass(frozen=True)
+class Tagging:
+    """Decoding forces the words and chooses only the tags, so it cannot lose its place."""
+
+    labels: tuple[str, ...]
+    prompt: str = "Word Tagging."
+    kind: ClassVar[str] = "tagging"
+
+    def __post_init__(self) -> None:
+        most = (OTHER_TOKENS - 1) // 2
+        if not 1 <= len(self.labels) <= most:
+            raise UdopError(f"tagging needs from 1 to {most} labels, not {len(self.labels)}")
+
+    @property
+    def tags(self) -> list[str]:
+        """Tag n is the token `<other_n>`."""
+        return ["O", *(f"{place}-{label}" for label in self.labels for place in "BI")]
+
+    def choices(self, vocabulary: Vocabulary) -> list[int]:
+        return [vocabulary.added(f"<other_{number}>") for number in range(len(self.tags))]
+
+    def __call__(
+        self, document: Document, vocabulary: Vocabulary, lengths: Lengths, rng: np.random.Generator
+    ) -> list[Example]:
+        for entity in document.entities:
+            if entity.label not in (None, *self.labels):
+                raise unknown(f"label in {document.name}:", str(entity.label), self.labels)
+        tokens = dict(zip(self.tags, self.choices(vocabulary), strict=True))
+        tags = [[tokens[tag] for tag in page] for page in bio_tags(document)]
+        return self._examples(document, vocabulary, lengths, tags)
+
+    def queries(
+        self, document: Document, vocabulary: Vocabulary, lengths: Lengths
+    ) -> list[Example]:
+        tags = [[FREE] * len(page.words) for page in document.pages]
+        return self._examples(document, vocabulary, lengths, tags)
+
+    def _examples(
+        self, document: Document, vocabulary: Vocabulary, lengths: Lengths, tags: list[list[int]]
+    ) -> list[Example]:
+        if lengths.targets < 3:
+            raise UdopError(f"tagging needs targets of at least 3 tokens, not {lengths.targets}")
+        prompt = vocabulary.encode(self.prompt)
+        limits = (lengths.room_after(prompt), lengths.targets - 1)
+        longest_word = min(limits[0], limits[1] - 1)
+        examples = []
+        for number, page in enumerate(document.pages):
+            pieces = [word[:longest_word] for word in vocabulary.encode_words(page.words)]
+            costs = np.array([len(word) for word in pieces], int)[:, None] + [0, 1]
+            boxes = page.unit_boxes
+            examples += [
+                Example.build(
+                    document,
+                    number,
+                    words,
+                    prompt=prompt,
+                    pieces=pieces[words.start : words.stop],
+                    boxes=boxes[words],
+                    targets=[token for w in words for token in (*pieces[w], tags[number][w])],
+                )
+                for words in windows(costs, limits, OVERLAP)
+            ]
+        return examples
+
+    def answer(
+        self,
+        document: Document,
+        vocabulary: Vocabulary,
+        results: Sequence[tuple[Example, Decoded]],
+    ) -> list[TaggedWord]:
+        """One tag for each word, from the window in which it lies furthest from an edge."""
+        names = dict(zip(self.choices(vocabulary), self.tags, strict=True))
+        best: dict[tuple[int, int], tuple[int, TaggedWord]] = {}
+        for example, decoded in results:
+            page, words = document.pages[example.page], example.words
+            for word, place in zip(words, np.flatnonzero(example.targets == FREE), strict=True):
+                margin = min(word - words.start, words.stop - 1 - word)
+                key = (example.page, word)
+                if key not in best or margin > best[key][0]:
+                    tagged = TaggedWord(
+                        text=page.words[word],
+                        label=names[decoded.tokens[place]],
+                        page=example.page + 1,
+                        box=tuple(page.boxes[word].tolist()),
+                        confidence=float(np.exp(decoded.log_probabilities[place])),
+                    )
+                    best[key] = (margin, tagged)
+        return [best[key][1] for key in sorted(best)]
+
+    def as_taught(self, prompt: str, labels: tuple[str, ...]) -> Self:
+        return type(self)(labels, prompt)
+
+    def compare(self, document: Document, answer: list[TaggedWord]) -> tuple[list[str], list[str]]:
+        return [tag for page in bio_tags(document) for tag in page], [w.label for w in answer]

@@ -1,0 +1,89 @@
+"""A run's checkpoints: model folders that also hold the optimiser and the data position."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import optax
+import orbax.checkpoint as ocp
+from jax.sharding import Sharding
+
+from udop_jax.checkpoints import folder
+from udop_jax.checkpoints.model import Model
+from udop_jax.errors import reading
+from udop_jax.runner.data import DataSettings
+
+_POSITION = "run/data_position"
+
+
+def _by_path(state: optax.OptState) -> dict[str, Any]:
+    """Plain names, so that a checkpoint does not depend on Optax's classes."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
+
+
+def restore_optimizer(checkpoint: Path, shapes: optax.OptState, sharding: Sharding) -> Any:
+    names = _by_path(shapes)
+    arrays = folder.restore_arrays(checkpoint / "optimizer", names, sharding)
+    return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in names])
+
+
+def saved_position(checkpoint: Path, settings: DataSettings) -> bytes | None:
+    """Where the data stood, unless it was read with other settings."""
+    if folder.read_progress(checkpoint)["data"] != dataclasses.asdict(settings):
+        return None
+    with reading(checkpoint / _POSITION, "a data position"):
+        return (checkpoint / _POSITION).read_bytes()
+
+
+@dataclasses.dataclass
+class _LatestAndBest:
+    model_dir: Path
+    latest: int
+
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: object) -> list[bool]:
+        steps = [checkpoint.step for checkpoint in checkpoints]
+        kept = {*sorted(steps)[-self.latest :], folder.best_step(self.model_dir)}
+        return [step in kept for step in steps]
+
+
+class Checkpointer:
+    """Saves in the background. Leaving its `with` block waits for the last save."""
+
+    def __init__(self, model_dir: Path, keep: int) -> None:
+        options = ocp.CheckpointManagerOptions(
+            step_prefix=folder.CHECKPOINT_PREFIX,
+            preservation_policy=_LatestAndBest(model_dir, keep),
+            cleanup_tmp_directories=True,
+        )
+        self._manager = ocp.CheckpointManager(model_dir.resolve(), options=options)
+
+    def save(
+        self,
+        step: int,
+        model: Model,
+        optimizer: optax.OptState,
+        data: DataSettings,
+        position: bytes,
+        score: float | None,
+    ) -> None:
+        """The checkpoint with the highest `score` is kept for good."""
+        progress = {"step": step, "score": score, "data": dataclasses.asdict(data)}
+        run = {Path(folder.PROGRESS).name: json.dumps(progress).encode(), Path(_POSITION).name: position}
+        items = ocp.args.Composite(
+            **folder.items(model),
+            optimizer=ocp.args.StandardSave(_by_path(optimizer)),
+            run=folder.Files(run),
+        )
+        self._manager.save(step, args=items, force=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._manager.close()

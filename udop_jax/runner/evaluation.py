@@ -1,0 +1,92 @@
+"""A Task's loss, predictions and metrics for a given model."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from udop_jax.errors import UdopError
+from udop_jax.inference.engine import Engine
+from udop_jax.objectives.example import FREE, Example, ScoredQuestion
+from udop_jax.runner import registry
+from udop_jax.runner.registry import HasDocuments, Task
+from udop_jax.text.vocabulary import EOS
+
+_EXAMPLES_AT_ONCE = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """`target` and `prediction` go to the metrics, and `details` only into files."""
+
+    target: Any
+    prediction: Any
+    details: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluation:
+    engine: Engine
+    task: Task
+    split: str
+    beams: int
+    use_cached: bool
+
+    def loss(self, most_examples: int | None = None) -> float:
+        """Cross-entropy per target token."""
+        total, count = 0.0, 0
+        for chunk in self._examples(most_examples):
+            scores = np.concatenate(self.engine.score(chunk))
+            total, count = total - float(scores.sum()), count + len(scores)
+        if not count:
+            raise UdopError(f"{self.task.name} has no examples in its split '{self.split}'")
+        return total / count
+
+    def predictions(self) -> Iterator[Prediction]:
+        """One for each document if the objective answers whole ones, or else for each example."""
+        task = self.task
+        if isinstance(task, HasDocuments) and isinstance(task.objective, ScoredQuestion):
+            return self._by_document(task, task.objective)
+        return self._by_example()
+
+    def metrics(self, predictions: Iterator[Prediction]) -> dict[str, float]:
+        pairs = [(each.target, each.prediction) for each in predictions]
+        targets, predicted = [target for target, _ in pairs], [own for _, own in pairs]
+        return {
+            name: float(value)
+            for metric in self.task.predict_metric_fns
+            for name, value in metric(targets, predicted).items()
+        }
+
+    def _by_document(self, task: HasDocuments, question: ScoredQuestion) -> Iterator[Prediction]:
+        manifest, name = self.engine.model.manifest, self.task.name
+        record = manifest.task(question.kind, name if name in manifest.tasks else None)
+        question = question.as_taught(record.prompt, record.labels)
+        for document, answer in self.engine.answers(question, task.documents(self.split), self.beams):
+            details = {"document": document.name, "answer": answer}
+            yield Prediction(*question.compare(document, answer), details)
+
+    def _by_example(self) -> Iterator[Prediction]:
+        model = self.engine.model
+        free = np.full(model.manifest.lengths.targets, FREE, np.int32)
+        for chunk in self._examples():
+            queries = [dataclasses.replace(example, targets=free) for example in chunk]
+            decoded = self.engine.decode(queries, None, self.beams)
+            for example, own in zip(chunk, decoded, strict=True):
+                target, prediction = (
+                    self.task.postprocess_fn(
+                        model.vocabulary.decode(tokens), example=vars(example), is_target=is_target
+                    )
+                    for tokens, is_target in ((example.targets, True), (own.tokens, False))
+                )
+                shown = model.vocabulary.decode(example.inputs[example.inputs != EOS])
+                yield Prediction(target, prediction, {"inputs": shown})
+
+    def _examples(self, most: int | None = None) -> Iterator[list[Example]]:
+        lengths = self.engine.model.manifest.lengths
+        examples = registry.examples(self.task, self.split, lengths, self.use_cached)
+        remaining = itertools.islice(examples, most)
+        while chunk := list(itertools.islice(remaining, _EXAMPLES_AT_ONCE)):
+            yield chunk

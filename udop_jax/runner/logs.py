@@ -1,0 +1,37 @@
+"""Numbers by step, as JSON lines and as TensorBoard events."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from tensorboardX import SummaryWriter
+
+
+class MetricLog:
+    """Opening it forgets the rows after `last_step`, which a resumed run is about to repeat."""
+
+    def __init__(self, file: Path, events: Path, last_step: int) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._file = file.open("a+b")
+        self._file.seek(0)
+        kept = 0
+        for line in self._file:
+            if not line.endswith(b"\n") or json.loads(line)["step"] > last_step:
+                break
+            kept += len(line)
+        self._file.truncate(kept)
+        self._events = SummaryWriter(str(events), purge_step=last_step + 1, flush_secs=10)
+
+    def write(self, step: int, values: Mapping[str, float]) -> None:
+        self._file.write(json.dumps({"step": step, **values}).encode() + b"\n")
+        self._file.flush()
+        for name, value in values.items():
+            self._events.add_scalar(name, value, step)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+        self._events.close()

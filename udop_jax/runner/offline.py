@@ -1,0 +1,72 @@
+"""`udop eval` and `udop infer`: a saved model over a split."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from udop_jax.checkpoints import folder
+from udop_jax.errors import UdopError
+from udop_jax.inference.predictor import open_engine
+from udop_jax.runner import registry
+from udop_jax.runner.evaluation import Evaluation, Prediction
+from udop_jax.runner.jobs import EvalJob, InferJob
+from udop_jax.runner.partitioning import Partitioning
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(job: EvalJob) -> list[dict[str, object]]:
+    """Scores each Task, writes T5X's `inference_eval/` files, and returns the rows written."""
+    own = folder.model_folder(Path(job.checkpoint).expanduser())
+    step = folder.read_progress(own)["step"] if own and (own / folder.PROGRESS).exists() else 0
+    output, rows = Path(job.output_dir, "inference_eval"), []
+    for evaluation in _evaluations(job):
+        name, scores = evaluation.task.name, {}
+        if evaluation.task.predict_metric_fns:
+            file = output / f"{name}-{step:06}.jsonl"
+            scores = evaluation.metrics(_written(evaluation.predictions(), file))
+        scores["loss"] = evaluation.loss()
+        rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
+        output.mkdir(parents=True, exist_ok=True)
+        with (output / f"{name}-metrics.jsonl").open("a") as log:
+            print(json.dumps(rows[-1]), file=log)
+    return rows
+
+
+def infer(job: InferJob) -> None:
+    """Writes each Task's predictions to `TASK-predict.jsonl`."""
+    for evaluation in _evaluations(job):
+        file = Path(job.output_dir, f"{evaluation.task.name}-predict.jsonl")
+        count = sum(1 for _ in _written(evaluation.predictions(), file))
+        _log.info("Wrote %d predictions to %s.", count, file)
+
+
+def _evaluations(job: EvalJob) -> list[Evaluation]:
+    splits = registry.find(job.task).splits
+    split = job.split or next((s for s in ("validation", "test") if s in splits), None)
+    if split is None:
+        raise UdopError(f"{job.task} has no validation or test split; set EVAL_SPLIT")
+    tasks = registry.tasks_with_split(job.task, split)
+    sharding = Partitioning.data_parallel().batch
+    engine = open_engine(job.checkpoint, job.mode, job.image_size, job.feature_lengths, sharding)
+    registry.use_vocabulary(job.task, engine.model.vocabulary)
+    return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
+
+
+def _written(predictions: Iterable[Prediction], file: Path) -> Iterator[Prediction]:
+    """Passes them on. The file appears once they are all in it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}.partial")
+    try:
+        with partial.open("w") as lines:
+            for each in tqdm(predictions, desc=file.stem, unit=" predictions", disable=None):
+                row = {**each.details, "target": each.target, "prediction": each.prediction}
+                print(json.dumps(row, default=dataclasses.asdict), file=lines)
+                yield each
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,62 @@
+"""The evaluation that a training run does every `EVAL_PERIOD` steps."""
+
+import contextlib
+import logging
+import statistics
+from pathlib import Path
+
+from udop_jax.errors import UdopError, unknown
+from udop_jax.inference.engine import Engine
+from udop_jax.runner import registry
+from udop_jax.runner.evaluation import Evaluation
+from udop_jax.runner.jobs import TrainJob
+from udop_jax.runner.logs import MetricLog
+
+_log = logging.getLogger(__name__)
+
+
+class Validation(contextlib.ExitStack):
+    """Writes `training_eval/` and `inference_eval/`. It never takes the test split unasked."""
+
+    def __init__(self, job: TrainJob, last_step: int) -> None:
+        super().__init__()
+        self._job, self._last_step = job, last_step
+        self._split = job.eval_split or "validation"
+        self._logs: dict[Path, MetricLog] = {}
+        wanted = job.eval_period and (job.eval_split or self._split in registry.find(job.task).splits)
+        self._tasks = registry.tasks_with_split(job.task, self._split) if wanted else []
+        if job.best_metric and not self._tasks:
+            raise UdopError("BEST_METRIC needs evaluation; set EVAL_SPLIT and EVAL_PERIOD")
+        if job.eval_period and not self._tasks:
+            _log.info("%s has no validation split; set EVAL_SPLIT to evaluate.", job.task)
+
+    def is_due(self, step: int) -> bool:
+        return bool(self._tasks) and (step % self._job.eval_period == 0 or step == self._job.steps)
+
+    def run(self, engine: Engine, step: int) -> float | None:
+        """Returns `BEST_METRIC`, averaged over the Tasks and signed so that higher is better."""
+        job, results = self._job, []
+        for task in self._tasks:
+            evaluation = Evaluation(engine, task, self._split, job.beams, job.use_cached)
+            values = {"loss": evaluation.loss(job.eval_steps * job.batch_size)}
+            events = Path(job.model_dir, "training_eval", task.name)
+            self._write(events / "metrics.jsonl", events, step, values)
+            if task.predict_metric_fns:
+                metrics = evaluation.metrics(evaluation.predictions())
+                events = Path(job.model_dir, "inference_eval", task.name)
+                self._write(events.with_name(f"{task.name}-metrics.jsonl"), events, step, metrics)
+                values |= metrics
+            shown = ", ".join(f"{name} {value:.4f}" for name, value in values.items())
+            _log.info("Step %d, %s on %s: %s", step, task.name, self._split, shown)
+            results.append(values)
+        if job.best_metric is None:
+            return None
+        scores = [values[job.best_metric] for values in results if job.best_metric in values]
+        if not scores:
+            raise unknown("BEST_METRIC", job.best_metric, set().union(*results))
+        return statistics.mean(scores) * (-1 if job.best_metric == "loss" else 1)
+
+    def _write(self, file: Path, events: Path, step: int, values: dict[str, float]) -> None:
+        if file not in self._logs:
+            self._logs[file] = self.enter_context(MetricLog(file, events, self._last_step))
+        self._logs[file].write(step, values)

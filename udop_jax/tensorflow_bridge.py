@@ -1,0 +1,46 @@
+"""Runs NumPy code inside `tf.data`, and brings its errors back out."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from udop_jax.errors import UdopError
+
+# TensorFlow only feeds data, and would otherwise take the GPU's memory from JAX.
+with contextlib.suppress(RuntimeError):  # Too late: the program has used TensorFlow already.
+    tf.config.set_visible_devices([], "GPU")
+
+
+def call_numpy(function: Callable[[Any], Any], argument: Any, spec: Any) -> Any:
+    """Applies a pure function to nested tensors. `spec` is its result's nest of `TensorSpec`."""
+    structure = tf.nest.map_structure(lambda _: None, argument)
+    specs = tf.nest.flatten(spec)
+
+    def flat(*arrays: Any) -> list[Any]:
+        values = [x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in arrays]
+        return tf.nest.flatten(function(tf.nest.pack_sequence_as(structure, values)))
+
+    # Only with stateless functions can an iterator be saved in a checkpoint.
+    results = tf.numpy_function(
+        flat, tf.nest.flatten(argument), [s.dtype for s in specs], stateful=False
+    )
+    shaped = map(tf.ensure_shape, tf.nest.flatten(results), [s.shape for s in specs])
+    return tf.nest.pack_sequence_as(spec, list(shaped))
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Recovers a `UdopError` that TensorFlow has wrapped in its own, and names damaged data."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if found := re.search(rf"{UdopError.__name__}: (.*)", error.message):
+            raise UdopError(found[1]) from error
+        if isinstance(error, tf.errors.DataLossError | tf.errors.NotFoundError):
+            cause = re.sub(r"{{.*?}}|\[Op:.*", "", error.message.partition("\n")[0]).strip()
+            raise UdopError(f"the dataset is damaged; prepare it again: {cause}") from error
+        raise

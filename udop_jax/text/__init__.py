@@ -1,0 +1,1 @@
+"""Vocabularies. Needs neither JAX nor TensorFlow."""

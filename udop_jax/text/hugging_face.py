@@ -1,0 +1,79 @@
+"""A vocabulary to and from the tokenizer files of transformers."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+
+from udop_jax.errors import UdopError, reading
+from udop_jax.text.hub import hugging_face_folder
+from udop_jax.text.vocabulary import ADDED_TOKENS, EOS, UNKNOWN, Vocabulary
+
+
+def load_vocabulary(source: str) -> Vocabulary:
+    """From a SentencePiece file, a model folder, a Hugging Face folder or a hub name."""
+    path = hugging_face_folder(source)
+    for file in (path, path / "spiece.model", path / "config/spiece.model"):
+        if file.is_file():
+            return Vocabulary.from_file(file)
+    if not (path / "tokenizer.json").exists():
+        raise UdopError(f"{source}: has no vocabulary, neither spiece.model nor tokenizer.json")
+    with reading(path / "tokenizer.json", "a Unigram tokenizer"):
+        return _from_tokenizer(json.loads((path / "tokenizer.json").read_bytes()))
+
+
+def _from_tokenizer(tokenizer: dict[str, Any]) -> Vocabulary:
+    """transformers saves no SentencePiece file, but its JSON has all that one needs."""
+    model = ModelProto()
+    added = set(ADDED_TOKENS)
+    for piece, score in tokenizer["model"]["vocab"]:
+        if piece not in added:
+            model.pieces.add(piece=piece, score=score)
+    normalizer = tokenizer["normalizer"] or {}
+    for step in normalizer.get("normalizers", [normalizer]):
+        if charsmap := step.get("precompiled_charsmap"):
+            model.normalizer_spec.precompiled_charsmap = base64.b64decode(charsmap)
+    return Vocabulary.from_proto(model)
+
+
+def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
+    """The content of a `tokenizer.json` that gives the same ids."""
+    model = ModelProto.FromString(vocabulary.sentencepiece_model)
+    spec = model.trainer_spec
+    if spec.model_type != TrainerSpec.UNIGRAM or spec.byte_fallback:
+        raise UdopError(
+            "transformers' UDOP tokenizer takes only a Unigram vocabulary without byte fallback"
+        )
+    charsmap = base64.b64encode(model.normalizer_spec.precompiled_charsmap).decode()
+    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    eos = {"SpecialToken": {"id": "</s>", "type_id": 0}}
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": number, "content": token, "special": True}
+            | dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+            for number, token in enumerate(vocabulary.tokens)
+            if not UNKNOWN < number < vocabulary.piece_count
+        ],
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": charsmap} if charsmap else None,
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace],
+        },
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": [first, eos],
+            "pair": [first, eos, second, eos],
+            "special_tokens": {"</s>": {"id": "</s>", "ids": [EOS], "tokens": ["</s>"]}},
+        },
+        "decoder": metaspace,
+        "model": {
+            "type": "Unigram",
+            "unk_id": UNKNOWN,
+            "vocab": [[piece.piece, piece.score] for piece in model.pieces]
+            + [[token, 0.0] for token in ADDED_TOKENS],
+        },
+    }
