@@ -1,4 +1,4 @@
-"""The metadata is in pyproject.toml. `udop_jax/tasks` and `udop_jax/gin` link to the top folders."""
+"""See pyproject.toml. `udop_jax/tasks` and `udop_jax/gin` are links to the top folders."""
 
 from setuptools import find_packages, setup
 

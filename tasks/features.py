@@ -69,7 +69,7 @@ OUTPUT_FEATURES = {
 
 
 def use_vocabulary(source: Vocabulary | str | os.PathLike[str]) -> None:
-    """Sets the vocabulary of datasets made from now on: a SentencePiece file, a model or a hub name.
+    """Sets the vocabulary from now on: that of a SentencePiece file, a model or a hub name.
 
     The commands do this themselves. Until it is set, Tasks use a small one that needs no download.
     """

@@ -22,8 +22,8 @@ SYNTHETIC = "synthetic"
 
 def data_dir() -> Path:
     """SeqIO's override, which `--tfds_data_dir` sets, or else TFDS's default."""
-    chosen = seqio.utils.LazyTfdsLoader("any").data_dir
-    return Path(chosen or tfds.core.utils.file_utils.get_default_data_dir()).expanduser()
+    chosen = seqio.utils.LazyTfdsLoader(f"any:{records.VERSION}").data_dir
+    return Path(chosen or tfds.core.constants.get_default_data_dir()).expanduser()
 
 
 def dataset_folder(name: str) -> Path:
@@ -105,7 +105,9 @@ class PreparedSource(DocumentSource):
     ) -> tf.data.Dataset:
         config = tfds.ReadConfig(shuffle_seed=seed, skip_prefetch=True, try_autocache=False)
         if shard_info:
-            config.input_context = tf.distribute.InputContext(shard_info.num_shards, shard_info.index)
+            config.input_context = tf.distribute.InputContext(
+                shard_info.num_shards, shard_info.index
+            )
         return self._builder(split).as_dataset(split, shuffle_files=shuffle, read_config=config)
 
 

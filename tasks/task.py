@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import encoded
+from udop_jax.documents.jitter import jittered
 from udop_jax.errors import UdopError
 from udop_jax.objectives.example import Example, Lengths, Objective
 from udop_jax.tasks import records
@@ -31,6 +32,9 @@ _JOINED = {
 
 class DocumentTask(seqio.Task):
     """Also hands the runner whole documents and the objective, to evaluate as users predict."""
+
+    jitter = 0.0
+    """How far the datasets made from now on move each page's edges. The runner sets it to train."""
 
     def __init__(
         self,
@@ -65,13 +69,14 @@ class DocumentTask(seqio.Task):
     def _apply_objective(
         self, dataset: tf.data.Dataset, sequence_length: Mapping[str, int] | None
     ) -> tf.data.Dataset:
-        objective, vocabulary = self.objective, VOCABULARY.current
+        objective, vocabulary, jitter = self.objective, VOCABULARY.current, self.jitter
         limits = {**_DEFAULT_LENGTHS, **(sequence_length or {})}
         lengths = Lengths(limits["inputs"], limits["targets"])
 
-        def apply(seeded: tuple[Mapping[str, Any], np.ndarray]) -> dict[str, np.ndarray]:
+        def apply(seeded: tuple[Mapping[str, Any], tuple[int, int]]) -> dict[str, np.ndarray]:
             document = self._ordered(records.from_record(seeded[0]))
-            rng = np.random.default_rng(seeded[1].view(np.uint64))
+            rng = np.random.default_rng([abs(int(part)) for part in seeded[1]])
+            document = jittered(document, jitter, rng) if jitter else document
             examples = list(objective(document, vocabulary, lengths, rng))
             for example in examples:
                 if fault := _fault(example, lengths, len(vocabulary)):
@@ -92,7 +97,10 @@ def _fault(example: Example, lengths: Lengths, vocabulary_size: int) -> str | No
     ids = np.concatenate([example.inputs, example.targets])
     if ids.min() < 0 or ids.max() >= vocabulary_size:
         return "an id outside the vocabulary"
-    if example.boxes.shape != (len(example.inputs), 4) or not (abs(example.boxes - 0.5) <= 0.5).all():
+    if (
+        example.boxes.shape != (len(example.inputs), 4)
+        or not (abs(example.boxes - 0.5) <= 0.5).all()
+    ):
         return "boxes that are not one for each input token, from 0 to 1"
     return None
 

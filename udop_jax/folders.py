@@ -19,6 +19,8 @@ def new_folder(destination: Path) -> Iterator[Path]:
     check_unused(destination)
     destination = destination.resolve()
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{destination.name}-", dir=destination.parent) as work:
+    with tempfile.TemporaryDirectory(
+        prefix=f".{destination.name}-", dir=destination.parent
+    ) as work:
         yield Path(work, destination.name)
         Path(work, destination.name).rename(destination)

@@ -1,7 +1,10 @@
 """Runs NumPy code inside `tf.data`, and brings its errors back out."""
 
+import atexit
 import contextlib
+import gc
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +18,15 @@ with contextlib.suppress(RuntimeError):  # Too late: the program has used Tensor
     tf.config.set_visible_devices([], "GPU")
 
 
+@atexit.register
+def _release_iterators() -> None:
+    """An iterator that outlives the interpreter waits for ever on threads that call into Python."""
+    for candidate in gc.get_objects():
+        if tf.data.Iterator in type(candidate).__mro__:
+            vars(candidate).clear()
+
+
+@tf.autograph.experimental.do_not_convert
 def call_numpy(function: Callable[[Any], Any], argument: Any, spec: Any) -> Any:
     """Applies a pure function to nested tensors. `spec` is its result's nest of `TensorSpec`."""
     structure = tf.nest.map_structure(lambda _: None, argument)
@@ -38,6 +50,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
+        traceback.clear_frames(error.__traceback__)  # They hold the iterator.
         if found := re.search(rf"{UdopError.__name__}: (.*)", error.message):
             raise UdopError(found[1]) from error
         if isinstance(error, tf.errors.DataLossError | tf.errors.NotFoundError):

@@ -84,7 +84,9 @@ def model_folder(path: Path) -> Path | None:
 
 def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
     """Reads an Orbax tree straight onto `sharding`, whatever mesh wrote it."""
-    target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
+    target = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes
+    )
     try:
         with ocp.StandardCheckpointer() as checkpointer:
             return checkpointer.restore(path.resolve(), target)
@@ -94,7 +96,9 @@ def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
 
 
 def load_model(folder: Path, sharding: Sharding | None = None) -> Model:
-    if missing := [name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()]:
+    if missing := [
+        name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()
+    ]:
         raise UdopError(f"{folder}: an incomplete model folder, without {' and '.join(missing)}")
     with reading(folder / MANIFEST, "a model's config"):
         manifest = Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))

@@ -84,11 +84,13 @@ def _manifest(config: dict[str, Any]) -> Manifest:
     for name, value in FIXED_SETTINGS.items():
         if config.get(name) not in (None, value):
             raise UdopError(f"{name} is {config[name]}, but UDOP, like the first T5, has {value}")
-    sizes = {ours: config.get(theirs) for ours, theirs in DIMENSIONS.items()}
+    sizes: dict[str, Any] = {ours: config.get(theirs) for ours, theirs in DIMENSIONS.items()}
     sizes["decoder_layers"] = sizes["decoder_layers"] or sizes["encoder_layers"]
     if MANIFEST_KEY in config:
         manifest = Manifest.from_json(config[MANIFEST_KEY])
-        return dataclasses.replace(manifest, image_size=manifest.image_size and config["image_size"])
+        return dataclasses.replace(
+            manifest, image_size=manifest.image_size and config["image_size"]
+        )
     if config["model_type"] == "t5":
         return Manifest(UdopConfig(**sizes), None, _AUTHORS_LENGTHS)
     tasks = {kind: TaskRecord(kind, prompt) for kind, prompt in _AUTHORS_PROMPTS.items()}
@@ -98,7 +100,9 @@ def _manifest(config: dict[str, Any]) -> Manifest:
 def _tensors(folder: Path) -> dict[str, np.ndarray]:
     files = next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)), None)
     if not files:
-        raise UdopError(f"{folder}: has no weights, neither model.safetensors nor pytorch_model.bin")
+        raise UdopError(
+            f"{folder}: has no weights, neither model.safetensors nor pytorch_model.bin"
+        )
     tensors: dict[str, np.ndarray] = {}
     for file in files:
         try:
@@ -132,7 +136,7 @@ def _check_shapes(weights: Weights, architecture: UdopConfig) -> None:
 
 
 def _without_zero_extras(architecture: UdopConfig, weights: Weights) -> tuple[UdopConfig, Weights]:
-    """The paper's variant is exported with zeros for what it lacks. PyTorch may have trained them."""
+    """The paper's variant is exported with zeros for what it lacks, unless trained since."""
     encoder = dict(weights["encoder"])
     extras = [encoder.pop("sequence_bias"), encoder.pop("cell_embedding")]
     if any(weight.any() for weight in jax.tree.leaves(extras)):

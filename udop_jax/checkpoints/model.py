@@ -43,10 +43,12 @@ class Manifest:
         if name is not None and name not in records:
             raise unknown(f"{kind} task", name, records)
         if name is None and len(set(records.values())) > 1:
-            raise UdopError(f"this model has several {kind} tasks; choose from {', '.join(records)}")
+            raise UdopError(
+                f"this model has several {kind} tasks; choose from {', '.join(records)}"
+            )
         return records[name or next(iter(records))]
 
-    def resized(self, image_size: int | None, lengths: Mapping[str, int]) -> Self:
+    def resized(self, image_size: int | None, lengths: Mapping[Any, int]) -> Self:
         """For use at other sizes. None keeps the image size, and 0 leaves images out."""
         return dataclasses.replace(
             self,

@@ -60,7 +60,9 @@ def model_card(manifest: Manifest) -> str:
     return _CARD.format(
         architecture=manifest.architecture,
         lengths=manifest.lengths,
-        images=f"on {manifest.image_size}-pixel images" if manifest.image_size else "without images",
+        images=f"on {manifest.image_size}-pixel images"
+        if manifest.image_size
+        else "without images",
         drop_image="" if manifest.image_size else 'del inputs["pixel_values"]\n',
         prompt=next((task.prompt for task in manifest.tasks.values()), "Question answering."),
         tasks="\n".join(tasks) or "None are recorded.",

@@ -80,11 +80,13 @@ def from_torch(tensors: Tensors, config: UdopConfig) -> Weights:
 def to_torch(weights: Weights, config: UdopConfig) -> dict[str, np.ndarray]:
     """The tensors for these weights, and zeros for those that transformers holds but never uses."""
     flat = traverse_util.flatten_dict(weights, sep="/")
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for path, names, layout in _pairs(config):
         weight = np.asarray(flat[path])
         layers = zip(names, weight, strict=True) if isinstance(names, list) else [(names, weight)]
         tensors |= {name: np.ascontiguousarray(layout.to_torch(layer)) for name, layer in layers}
     unused = {_page_bias("decoder", n): _page_bias("encoder", n) for n in (1, 2)}
-    unused |= {f"decoder.embed_patches.proj.{n}": f"patch_embed.proj.{n}" for n in ("weight", "bias")}
+    unused |= {
+        f"decoder.embed_patches.proj.{n}": f"patch_embed.proj.{n}" for n in ("weight", "bias")
+    }
     return tensors | {name: np.zeros_like(tensors[like]) for name, like in unused.items()}

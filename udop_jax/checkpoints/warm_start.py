@@ -34,7 +34,9 @@ def warm_start(source: Model, config: UdopConfig, seed: int) -> WarmStart:
     new = [path for path in weights if path not in loaded]
     for path, weight in weights.items():
         if path == "token_embedding":
-            weights[path] = np.vstack([tokens, mean + deviation * np.asarray(weight)[len(tokens) :]])
+            weights[path] = np.vstack(
+                [tokens, mean + deviation * np.asarray(weight)[len(tokens) :]]
+            )
         elif path in loaded:
             weights[path] = loaded[path]
         elif path.startswith(_ADDED_TO_TOKENS):

@@ -1,6 +1,7 @@
 """Parses the command line, runs a subcommand, and turns its errors into one line."""
 
 import argparse
+import contextlib
 import logging
 import os
 import re
@@ -78,4 +79,8 @@ def _set_up_process() -> None:
 
 def main() -> NoReturn:
     _set_up_process()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Every file is closed by now. Tearing down TensorFlow takes seconds, and can hang after Ctrl-C.
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
+    os._exit(status)

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--prompt", help="generate text in answer to this")
     parser.add_argument("--ocr", type=Path, help="an image's words (default: NAME.json beside it)")
     parser.add_argument("--task", help="which tagging task, if the model learnt several")
-    parser.add_argument("--max-tokens", type=int, default=64, help="of generated text (default: 64)")
+    parser.add_argument(
+        "--max-tokens", type=int, default=64, help="of generated text (default: 64)"
+    )
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
 

@@ -30,7 +30,9 @@ def run(arguments: argparse.Namespace) -> None:
     seqio.set_tfds_data_dir_override(arguments.tfds_data_dir)
     tfds.disable_progress_bar()
     files = layout.files(arguments.source)
-    splits = {split: map(layout.read, tqdm(own, split, disable=None)) for split, own in files.items()}
+    splits = {
+        split: map(layout.read, tqdm(own, split, disable=None)) for split, own in files.items()
+    }
     with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce a download.
         sizes = prepare(arguments.name, splits)
     counts = ", ".join(f"{size} {split}" for split, size in sizes.items())

@@ -19,7 +19,10 @@ def _box_around(quad: dict[str, float]) -> list[float]:
 
 def parse(name: str, content: dict[str, Any], image: ImageSource | None) -> Document:
     groups = (
-        Group(line["category"], [Word(w["text"], _box_around(w["quad"])) for w in line["words"]])
+        Group(
+            line["category"].replace(".sub.", ".sub_"),  # Version 2 respelt version 1's names.
+            [Word(word["text"], _box_around(word["quad"])) for word in line["words"]],
+        )
         for line in content["valid_line"]
     )
     size = content["meta"]["image_size"]

@@ -35,7 +35,9 @@ def write_page(page: Page, image_file: Path) -> None:
     """Writes the page's words as JSON, and beside them its image if it has one."""
     words = [
         {"text": text, "box": box, "line": line}
-        for text, box, line in zip(page.words, page.boxes.tolist(), page.lines.tolist(), strict=True)
+        for text, box, line in zip(
+            page.words, page.boxes.tolist(), page.lines.tolist(), strict=True
+        )
     ]
     content = {"pages": [{"width": page.size[0], "height": page.size[1], "words": words}]}
     image_file.with_suffix(".json").write_text(json.dumps(content))

@@ -47,7 +47,9 @@ def _decode(
 ) -> tuple[Array, Array]:
     template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
     network = bind(config, weights)
-    next_token, cache = network.start_decoding(batch.inputs, beams, template.shape[1], choices, mode)
+    next_token, cache = network.start_decoding(
+        batch.inputs, beams, template.shape[1], choices, mode
+    )
     return beam_search(next_token, cache, template, choices, beams)
 
 
@@ -104,7 +106,9 @@ class Engine:
                 results = [(query, next(decoded)) for query in own]
                 yield document, question.answer(document, vocabulary, results)
 
-    def _batches(self, examples: Sequence[Example], beams: int) -> Iterator[tuple[list[int], Batch]]:
+    def _batches(
+        self, examples: Sequence[Example], beams: int
+    ) -> Iterator[tuple[list[int], Batch]]:
         """Batches of similar length, longest first. Repeats of the last example fill them up."""
         image_size = self.model.manifest.image_size
         devices = self.sharding.num_devices if self.sharding else 1

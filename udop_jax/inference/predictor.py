@@ -97,14 +97,16 @@ def open_engine(
     source: str,
     mode: Mode,
     image_size: int | None,
-    lengths: Mapping[str, int],
+    lengths: Mapping[Any, int],
     sharding: NamedSharding | None = None,
 ) -> Engine:
     """The sizes are those of `Manifest.resized`; `sharding` is that of batches."""
     everywhere = sharding and sharding.update(spec=jax.P())
     model = open_model(source, everywhere)
     if "patch_embedding" not in model.weights["encoder"]:
-        raise UdopError(f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first")
+        raise UdopError(
+            f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
+        )
     manifest = model.manifest.resized(image_size, lengths)
     weights = jax.device_put(model.weights, everywhere)
     return Engine(Model(manifest, model.vocabulary, weights), mode, sharding)

@@ -152,7 +152,7 @@ def _blockwise_backward(
     zeros = jnp.zeros(keys.mT.shape, jnp.float32)
     sums = (zeros, zeros, bias and jnp.zeros_like(bias.table))
     (d_keys, d_values, d_table), d_queries = _scan_blocks(block, sums, rows, d_output.shape[-2])
-    d_bias = bias and bias._make((d_table, None))
+    d_bias = None if bias is None else RelativeBias(d_table, None)  # type: ignore[arg-type]
     return d_queries, d_keys.mT, d_values.mT, None, d_bias
 
 

@@ -6,7 +6,7 @@ of each element's index fuses into its neighbours, and gives the same mask howev
 
 import dataclasses
 import math
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,7 +28,7 @@ class Dropout:
     """Draws a new mask at each call. Make one for each traced function or loop body."""
 
     rate: float = 0.0
-    seed: ArrayLike = 0
+    seed: Any = 0  # An integer, or a traced one.
     _draws: int = 0
 
     def fork(self, branch: ArrayLike) -> Self:

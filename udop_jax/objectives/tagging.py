@@ -64,16 +64,23 @@ class Tagging:
                 raise unknown(f"label in {document.name}:", str(entity.label), self.labels)
         tokens = dict(zip(self.tags, self.choices(vocabulary), strict=True))
         tags = [[tokens[tag] for tag in page] for page in bio_tags(document)]
-        return self._examples(document, vocabulary, lengths, tags)
+        # Cutting a long page at other words each time keeps a small dataset from being memorised.
+        overlap = rng.uniform(OVERLAP - 0.2, OVERLAP + 0.2)
+        return self._examples(document, vocabulary, lengths, tags, overlap)
 
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
         tags = [[FREE] * len(page.words) for page in document.pages]
-        return self._examples(document, vocabulary, lengths, tags)
+        return self._examples(document, vocabulary, lengths, tags, OVERLAP)
 
     def _examples(
-        self, document: Document, vocabulary: Vocabulary, lengths: Lengths, tags: list[list[int]]
+        self,
+        document: Document,
+        vocabulary: Vocabulary,
+        lengths: Lengths,
+        tags: list[list[int]],
+        overlap: float,
     ) -> list[Example]:
         if lengths.targets < 3:
             raise UdopError(f"tagging needs targets of at least 3 tokens, not {lengths.targets}")
@@ -95,7 +102,7 @@ class Tagging:
                     boxes=boxes[words],
                     targets=[token for w in words for token in (*pieces[w], tags[number][w])],
                 )
-                for words in windows(costs, limits, OVERLAP)
+                for words in windows(costs, limits, overlap)
             ]
         return examples
 

@@ -74,7 +74,10 @@ class Checkpointer:
     ) -> None:
         """The checkpoint with the highest `score` is kept for good."""
         progress = {"step": step, "score": score, "data": dataclasses.asdict(data)}
-        run = {Path(folder.PROGRESS).name: json.dumps(progress).encode(), Path(_POSITION).name: position}
+        run = {
+            Path(folder.PROGRESS).name: json.dumps(progress).encode(),
+            Path(_POSITION).name: position,
+        }
         items = ocp.args.Composite(
             **folder.items(model),
             optimizer=ocp.args.StandardSave(_by_path(optimizer)),

@@ -4,7 +4,9 @@ import ast
 import contextlib
 import copy
 import dataclasses
+import functools
 import importlib
+import os
 import re
 import sys
 import tokenize
@@ -48,7 +50,9 @@ def parse_job(
     Files are looked for from the working folder, then `search_paths`, then among the shipped ones.
     """
     gin.clear_config()
-    gin.config._LOCATION_PREFIXES[:] = ["", *search_paths, str(SHIPPED)]  # gin can only append.
+    # gin's own calls only append, and its reader of packages logs an error for each place it tries.
+    gin.config._LOCATION_PREFIXES[:] = ["", *search_paths, str(SHIPPED)]
+    gin.config._FILE_READERS[:] = [(functools.partial(open, encoding="utf-8-sig"), os.path.isfile)]
     with _one_line_errors("the shipped gin files"):
         gin.parse_config_file(str(SHIPPED / "runs/defaults.gin"))
         default_macros = _macros()

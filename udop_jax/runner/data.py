@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import jax
-import numpy as np
 import tensorflow as tf
 
-from udop_jax.errors import UdopError
 from udop_jax.models.udop.batch import Batch, collate, patch_count
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.runner import registry
@@ -32,20 +30,22 @@ class DataSettings:
     image_size: int | None
     batch_size: int
     length_buckets: int
+    jitter: float
     seed: int
 
 
 def _batches(settings: DataSettings) -> tf.data.Dataset:
     full, buckets = dataclasses.asdict(settings.lengths), settings.length_buckets
-    examples = registry.find(settings.task).get_dataset(
-        full,
-        settings.split,
-        settings.use_cached,
-        shuffle=True,
-        seed=settings.seed,
-        num_epochs=None,
-        try_in_mem_cache=False,  # Or a small dataset would be copied into every checkpoint.
-    )
+    with registry.jitter(settings.task, settings.jitter):
+        examples = registry.find(settings.task).get_dataset(
+            full,
+            settings.split,
+            settings.use_cached,
+            shuffle=True,
+            seed=settings.seed,
+            num_epochs=None,
+            try_in_mem_cache=False,  # Or a small dataset would be copied into every checkpoint.
+        )
 
     def measured(example: _Features) -> _Features:
         features = {name: example[name] for name in ("inputs", "boxes", "targets", "image")}
@@ -86,7 +86,6 @@ class Batches:
     """An endless iterator. Use it in a `with` block, which stops its threads."""
 
     def __init__(self, settings: DataSettings, position: bytes | None = None) -> None:
-        self._task = settings.task
         self._iterator = _batches(settings).as_numpy_iterator()
         if position is not None:
             with plain_errors():
@@ -94,10 +93,8 @@ class Batches:
 
     def __next__(self) -> Batch:
         with plain_errors():
-            batch = next(self._iterator, None)
-        if batch is None:
-            raise UdopError(f"{self._task} yields no examples")
-        return Batch(*jax.tree.map(np.asarray, batch))
+            batch: Batch = next(self._iterator)
+        return batch
 
     def position(self) -> bytes:
         return bytes(self._iterator.save().numpy())

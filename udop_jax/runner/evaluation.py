@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.objectives.example import FREE, Example, ScoredQuestion
@@ -44,12 +45,14 @@ class Evaluation:
             raise UdopError(f"{self.task.name} has no examples in its split '{self.split}'")
         return total / count
 
-    def predictions(self) -> Iterator[Prediction]:
+    def predictions(self, most: int | None = None) -> Iterator[Prediction]:
         """One for each document if the objective answers whole ones, or else for each example."""
         task = self.task
         if isinstance(task, HasDocuments) and isinstance(task.objective, ScoredQuestion):
-            return self._by_document(task, task.objective)
-        return self._by_example()
+            return self._by_document(
+                itertools.islice(task.documents(self.split), most), task.objective
+            )
+        return self._by_example(most)
 
     def metrics(self, predictions: Iterator[Prediction]) -> dict[str, float]:
         pairs = [(each.target, each.prediction) for each in predictions]
@@ -60,18 +63,20 @@ class Evaluation:
             for name, value in metric(targets, predicted).items()
         }
 
-    def _by_document(self, task: HasDocuments, question: ScoredQuestion) -> Iterator[Prediction]:
+    def _by_document(
+        self, documents: Iterator[Document], question: ScoredQuestion
+    ) -> Iterator[Prediction]:
         manifest, name = self.engine.model.manifest, self.task.name
         record = manifest.task(question.kind, name if name in manifest.tasks else None)
         question = question.as_taught(record.prompt, record.labels)
-        for document, answer in self.engine.answers(question, task.documents(self.split), self.beams):
+        for document, answer in self.engine.answers(question, documents, self.beams):
             details = {"document": document.name, "answer": answer}
             yield Prediction(*question.compare(document, answer), details)
 
-    def _by_example(self) -> Iterator[Prediction]:
+    def _by_example(self, most: int | None) -> Iterator[Prediction]:
         model = self.engine.model
         free = np.full(model.manifest.lengths.targets, FREE, np.int32)
-        for chunk in self._examples():
+        for chunk in self._examples(most):
             queries = [dataclasses.replace(example, targets=free) for example in chunk]
             decoded = self.engine.decode(queries, None, self.beams)
             for example, own in zip(chunk, decoded, strict=True):

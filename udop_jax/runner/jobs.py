@@ -1,7 +1,7 @@
 """What a run is asked to do. gin builds these; `gin/runs/` says which macro sets which field."""
 
 import dataclasses
-import os
+from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Interval, Le
@@ -12,13 +12,13 @@ from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.example import MAX_LENGTH
 from udop_jax.runner.optimizer import AdamW
-from udop_jax.runner.step import Loss
+from udop_jax.runner.step import Loss, Share
 
 
 def _local(folder: str) -> str:
     if not folder or "://" in folder:
         raise ValueError("expected a local folder")
-    return os.path.expanduser(folder)
+    return str(Path(folder).expanduser())
 
 
 _Folder = Annotated[str, AfterValidator(_local)]
@@ -48,8 +48,9 @@ class TrainJob(Job):
     steps: PositiveInt
     batch_size: PositiveInt
     length_buckets: PositiveInt
+    jitter: Annotated[float, Interval(ge=0, le=0.25)]
     seed: Annotated[int, Interval(ge=0, lt=2**31)]
-    dropout_rate: Annotated[float, Interval(ge=0, lt=1)]
+    dropout_rate: Share
     loss: Loss
     optimizer: AdamW
     checkpoint_period: PositiveInt

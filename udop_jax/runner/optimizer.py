@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 from jaxtyping import Array, ArrayLike
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from udop_jax.errors import unknown
 from udop_jax.models.protocol import Weights
+from udop_jax.runner.step import Share
 
 _SMALLEST_SCALE = 1e-2
 _FINAL_SHARE = 0.01
@@ -38,15 +40,15 @@ class AdamW:
         multipliers: From a regular expression to a factor on the rate of the weights it finds.
     """
 
-    learning_rate: float = 5e-5
-    warmup_steps: int = 1000
-    decay_steps: int | None = None
-    beta1: float = 0.9
-    beta2: float = 0.98
-    weight_decay: float = 0.01
-    clip_norm: float = 1.0
+    learning_rate: NonNegativeFloat = 5e-5
+    warmup_steps: NonNegativeInt = 1000
+    decay_steps: PositiveInt | None = None
+    beta1: Share = 0.9
+    beta2: Share = 0.98
+    weight_decay: NonNegativeFloat = 0.01
+    clip_norm: PositiveFloat = 1.0
     relative: bool = False
-    multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    multipliers: Mapping[str, NonNegativeFloat] = dataclasses.field(default_factory=dict)
 
     def rate(self, step: ArrayLike) -> Array:
         """The rate of the update that follows `step` finished ones."""

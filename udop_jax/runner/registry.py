@@ -1,8 +1,9 @@
 """The runner's view of SeqIO's registry."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import seqio
 
@@ -13,7 +14,7 @@ from udop_jax.objectives.example import Example, Lengths, Objective
 from udop_jax.tensorflow_bridge import plain_errors
 from udop_jax.text.vocabulary import Vocabulary
 
-Task = seqio.Task
+Task: TypeAlias = seqio.Task
 
 _FEATURES = {"inputs", "boxes", "image", "targets"}
 _VOCABULARY_DOCUMENTS = 1000
@@ -22,6 +23,8 @@ _VOCABULARY_DOCUMENTS = 1000
 @runtime_checkable
 class HasDocuments(Protocol):
     """A Task made from an objective. Any other Task works too, but only example by example."""
+
+    jitter: float
 
     @property
     def objective(self) -> Objective: ...
@@ -59,6 +62,19 @@ def use_vocabulary(name: str, vocabulary: Vocabulary) -> None:
         task.output_features["inputs"].vocabulary.use(vocabulary)
 
 
+@contextlib.contextmanager
+def jitter(name: str, share: float) -> Iterator[None]:
+    """Augments the datasets that are made inside the block, and no others."""
+    own = [task for task in tasks(name) if isinstance(task, HasDocuments)]
+    for task in own:
+        task.jitter = share
+    try:
+        yield
+    finally:
+        for task in own:
+            task.jitter = 0.0
+
+
 def train_vocabulary(name: str, split: str, pieces: int) -> Vocabulary:
     """Learns from the prompts, and from the first documents of each dataset."""
     own = [task for task in tasks_with_split(name, split) if isinstance(task, HasDocuments)]
@@ -76,7 +92,9 @@ def train_vocabulary(name: str, split: str, pieces: int) -> Vocabulary:
 
 def records(name: str) -> dict[str, TaskRecord]:
     """The prompt and labels of each Task whose objective states them."""
-    objectives = {task.name: task.objective for task in tasks(name) if isinstance(task, HasDocuments)}
+    objectives = {
+        task.name: task.objective for task in tasks(name) if isinstance(task, HasDocuments)
+    }
     return {
         key: TaskRecord(getattr(each, "kind", "custom"), each.prompt, getattr(each, "labels", ()))
         for key, each in objectives.items()
@@ -91,3 +109,9 @@ def examples(task: Task, split: str, lengths: Lengths, use_cached: bool) -> Iter
     )
     with plain_errors():
         yield from map(Example.from_features, dataset.as_numpy_iterator())
+
+
+def check_examples(task: Task, split: str, lengths: Lengths, use_cached: bool) -> None:
+    """Repeating a Task that yields nothing would never return."""
+    if next(examples(task, split, lengths, use_cached), None) is None:
+        raise UdopError(f"{task.name} has no examples in its split '{split}'")

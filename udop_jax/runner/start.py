@@ -37,7 +37,9 @@ def starting_model(job: TrainJob, checkpoint: Path | None, sharding: Sharding) -
     kinds = {record.kind for record in records.values()}
     earlier = {name: task for name, task in model.manifest.tasks.items() if task.kind not in kinds}
     manifest = model.manifest.resized(None, job.feature_lengths)
-    return dataclasses.replace(model, manifest=dataclasses.replace(manifest, tasks=records | earlier))
+    return dataclasses.replace(
+        model, manifest=dataclasses.replace(manifest, tasks=records | earlier)
+    )
 
 
 def _architecture(config: UdopConfig, vocabulary: Vocabulary) -> UdopConfig:

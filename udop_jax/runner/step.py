@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from annotated_types import Interval
 from jaxtyping import Array, ArrayLike
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from udop_jax.layers.dropout import Dropout
 from udop_jax.layers.mode import Mode
@@ -15,6 +17,7 @@ from udop_jax.models.protocol import Network, Weights
 from udop_jax.models.udop.batch import Batch
 
 Metrics = dict[str, Array]
+Share = Annotated[float, Interval(ge=0, lt=1)]
 
 
 class TrainState(NamedTuple):
@@ -32,9 +35,9 @@ class Loss:
         normalizing_factor: What the sum over tokens is divided by; by default their number.
     """
 
-    z_loss: float = 0.0
-    label_smoothing: float = 0.0
-    normalizing_factor: float | None = None
+    z_loss: NonNegativeFloat = 0.0
+    label_smoothing: Share = 0.0
+    normalizing_factor: PositiveFloat | None = None
 
     def __call__(self, network: Network, batch: Batch, mode: Mode) -> tuple[Array, Metrics]:
         scores = network.score(batch, mode)
@@ -62,7 +65,9 @@ class TrainStep:
     def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         def loss(weights: Weights) -> tuple[Array, Metrics]:
             dropout = Dropout(self.dropout_rate, self.seed).fork(state.step)
-            return self.loss(self.bind(weights), batch, dataclasses.replace(self.mode, dropout=dropout))
+            return self.loss(
+                self.bind(weights), batch, dataclasses.replace(self.mode, dropout=dropout)
+            )
 
         gradients, metrics = jax.grad(loss, has_aux=True)(state.weights)
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.weights)

@@ -80,7 +80,9 @@ class _Run:
             moments = restore_optimizer(checkpoint, shapes, partitioning.state)
         else:
             moments = jax.jit(optimizer.init, out_shardings=partitioning.state)(weights)
-        self.state = TrainState(jax.device_put(jnp.int32(done), partitioning.state), weights, moments)
+        self.state = TrainState(
+            jax.device_put(jnp.int32(done), partitioning.state), weights, moments
+        )
 
         own_size = model.manifest.image_size or _DEFAULT_IMAGE_SIZE
         self.data = DataSettings(
@@ -91,6 +93,7 @@ class _Run:
             image_size=own_size if job.image_size is None else job.image_size or None,
             batch_size=job.batch_size,
             length_buckets=job.length_buckets,
+            jitter=job.jitter,
             seed=job.seed,
         )
         self.position = saved_position(checkpoint, self.data) if checkpoint else None
@@ -103,8 +106,15 @@ class _Run:
     def model(self) -> Model:
         return Model(self.manifest, self.vocabulary, self.state.weights)
 
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.model, self.job.mode, self.partitioning.batch)
+
     def finish(self, config_text: str) -> None:
         job = self.job
+        for task in registry.tasks_with_split(job.task, job.split):
+            registry.check_examples(task, job.split, self.data.lengths, job.use_cached)
+        self.validation.rehearse(self.engine)
         self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / "config.gin").write_text(config_text, encoding="utf-8")
         (self.directory / "model-info.txt").write_text(_model_info(self.state.weights))
@@ -130,8 +140,7 @@ class _Run:
                 bar.update()
                 score = None
                 if self.validation.is_due(number):
-                    engine = Engine(self.model, job.mode, self.partitioning.batch)
-                    score = self.validation.run(engine, number)
+                    score = self.validation.run(self.engine, number)
                 is_due = number % job.checkpoint_period == 0 or number == job.steps
                 if is_due or score is not None or stop.is_set():
                     self._check_finite(number, "a weight", _norm(self.state.weights))

@@ -23,12 +23,29 @@ class Validation(contextlib.ExitStack):
         self._job, self._last_step = job, last_step
         self._split = job.eval_split or "validation"
         self._logs: dict[Path, MetricLog] = {}
-        wanted = job.eval_period and (job.eval_split or self._split in registry.find(job.task).splits)
+        wanted = job.eval_period and (
+            job.eval_split or self._split in registry.find(job.task).splits
+        )
         self._tasks = registry.tasks_with_split(job.task, self._split) if wanted else []
         if job.best_metric and not self._tasks:
             raise UdopError("BEST_METRIC needs evaluation; set EVAL_SPLIT and EVAL_PERIOD")
         if job.eval_period and not self._tasks:
             _log.info("%s has no validation split; set EVAL_SPLIT to evaluate.", job.task)
+
+    def rehearse(self, engine: Engine) -> None:
+        """Finds a misspelt BEST_METRIC now, and not after the first period of training."""
+        if self._job.best_metric in (None, "loss"):
+            return
+        names = {"loss"}
+        for task in self._tasks:
+            if task.predict_metric_fns:
+                evaluation = self._evaluation(engine, task)
+                names.update(evaluation.metrics(evaluation.predictions(most=1)))
+        if self._job.best_metric not in names:
+            raise unknown("BEST_METRIC", str(self._job.best_metric), names)
+
+    def _evaluation(self, engine: Engine, task: registry.Task) -> Evaluation:
+        return Evaluation(engine, task, self._split, self._job.beams, self._job.use_cached)
 
     def is_due(self, step: int) -> bool:
         return bool(self._tasks) and (step % self._job.eval_period == 0 or step == self._job.steps)
@@ -37,7 +54,7 @@ class Validation(contextlib.ExitStack):
         """Returns `BEST_METRIC`, averaged over the Tasks and signed so that higher is better."""
         job, results = self._job, []
         for task in self._tasks:
-            evaluation = Evaluation(engine, task, self._split, job.beams, job.use_cached)
+            evaluation = self._evaluation(engine, task)
             values = {"loss": evaluation.loss(job.eval_steps * job.batch_size)}
             events = Path(job.model_dir, "training_eval", task.name)
             self._write(events / "metrics.jsonl", events, step, values)
@@ -52,8 +69,6 @@ class Validation(contextlib.ExitStack):
         if job.best_metric is None:
             return None
         scores = [values[job.best_metric] for values in results if job.best_metric in values]
-        if not scores:
-            raise unknown("BEST_METRIC", job.best_metric, set().union(*results))
         return statistics.mean(scores) * (-1 if job.best_metric == "loss" else 1)
 
     def _write(self, file: Path, events: Path, step: int, values: dict[str, float]) -> None:

@@ -18,7 +18,9 @@ def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Pat
     if path.exists():
         return path
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) or path.parent.is_dir():
-        raise UdopError(f"{source}: no such folder (a name on the hub looks like google-t5/t5-small)")
+        raise UdopError(
+            f"{source}: no such folder (a name on the hub looks like google-t5/t5-small)"
+        )
 
     import huggingface_hub  # Slow to import, and most runs never need it.
 
@@ -30,5 +32,7 @@ def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Pat
                 break
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise UdopError(f"{source}: no such folder, and the hub did not serve it: {cause}") from error
+        raise UdopError(
+            f"{source}: no such folder, and the hub did not serve it: {cause}"
+        ) from error
     return path

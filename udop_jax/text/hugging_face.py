@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
@@ -58,7 +57,9 @@ def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
             for number, token in enumerate(vocabulary.tokens)
             if not UNKNOWN < number < vocabulary.piece_count
         ],
-        "normalizer": {"type": "Precompiled", "precompiled_charsmap": charsmap} if charsmap else None,
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": charsmap}
+        if charsmap
+        else None,
         "pre_tokenizer": {
             "type": "Sequence",
             "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace],

@@ -131,10 +131,11 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """A prompt or target, in which added tokens may be spelt out. Adds no EOS."""
-        ids = []
-        for is_added, parts in itertools.groupby(
+        ids: list[int] = []
+        for is_added, run in itertools.groupby(
             _TOKEN_LIKE.split(text), _ADDED_OFFSETS.__contains__
         ):
+            parts = list(run)
             ids += map(self.added, parts) if is_added else self._encode_plain("".join(parts))
         return ids
 

@@ -21,7 +21,7 @@ _PAGE_STEPS = 100
 """Distances on the page are counted in hundredths of its side."""
 
 # Beside token embeddings of deviation 1. Small, so that pretrained text weights still work.
-_CELL_DEVIATION = 0.1
+_CELL_DEVIATION = 0.3
 _PATCH_DEVIATION = 0.03
 
 
@@ -41,6 +41,16 @@ class CellEmbedding(nnx.Module):
         return x[cells[..., 0]] + y[cells[..., 1]] + x[cells[..., 2]] + y[cells[..., 3]]
 
 
+def _locality(heads: int) -> tuple[Array, Array]:
+    """Fresh 2D biases: some heads prefer their own column, some their line, some both or none."""
+    distance = np.arange(BUCKETS) % (BUCKETS // 2)
+    across, down = distance / 7, np.minimum(distance, 3) / 3 + distance / 15
+    return (
+        jnp.outer(-across, jnp.resize(jnp.array([2, 0, 0, 2, 0, 1, 1, 0]), heads)),
+        jnp.outer(-down, jnp.resize(jnp.array([2, 0, 1, 0]), heads)),
+    )
+
+
 class Encoder(nnx.Module):
     def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
         table = (BUCKETS, config.heads)
@@ -48,8 +58,7 @@ class Encoder(nnx.Module):
         self.patch_embedding = PatchEmbedding(config.width, _PATCH_DEVIATION, rngs)
         self.cell_embedding = CellEmbedding(config.width, rngs) if released else None
         self.sequence_bias = normal(rngs, table, config.width**-0.5) if released else None
-        self.horizontal_bias = normal(rngs, table, config.width**-0.5)
-        self.vertical_bias = normal(rngs, table, config.width**-0.5)
+        self.horizontal_bias, self.vertical_bias = map(nnx.Param, _locality(config.heads))
         self.layers = transformer.stack(
             lambda rngs: EncoderLayer(config.layer_shape, rngs), config.encoder_layers, rngs
         )
@@ -63,7 +72,9 @@ class Encoder(nnx.Module):
         if inputs.pixels.size:
             patches = patchify(jnp.asarray(inputs.pixels))
             own = jnp.take_along_axis(patches, inputs.patches[..., None], axis=1)
-            x += jnp.where((inputs.patches != ABSENT)[..., None], self.patch_embedding(own, mode), 0)
+            x += jnp.where(
+                (inputs.patches != ABSENT)[..., None], self.patch_embedding(own, mode), 0
+            )
         if self.cell_embedding is not None:
             x += self.cell_embedding(jnp.asarray(inputs.cells))
         return x

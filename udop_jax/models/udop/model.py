@@ -11,11 +11,11 @@ from jaxtyping import Array, Int
 from udop_jax.layers import output
 from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
+from udop_jax.models.protocol import NextToken, Weights
 from udop_jax.models.udop.batch import Batch, Inputs
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.decoder import Decoder, Past
 from udop_jax.models.udop.encoder import Encoder
-from udop_jax.models.protocol import NextToken, Weights
 from udop_jax.text.vocabulary import PAD
 
 

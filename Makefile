@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test test-all lint benchmark
+
+demo: .venv/.product
+	$(BIN)/udop demo
+
+test: .venv/.tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -m slow
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.tools
+	$(BIN)/python tools/benchmark.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[test,lint]"
+	touch $@ .venv/.product

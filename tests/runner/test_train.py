@@ -1,0 +1,132 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+import udop_jax
+from tests.support import QUICK, command, losses, rows, udop
+from udop_jax.checkpoints import folder
+from udop_jax.cli.main import run
+from udop_jax.runner.evaluation import Evaluation
+
+
+@pytest.fixture(scope="module")
+def quick(vocabulary, tmp_path_factory):
+    file = tmp_path_factory.mktemp("vocabulary") / "spiece.model"
+    file.write_bytes(vocabulary.sentencepiece_model)
+
+    def arguments(model_dir, steps, **macros):
+        macros = {"MODEL_DIR": model_dir, "TRAIN_STEPS": steps, "VOCABULARY": file} | macros
+        return ["train", *QUICK, *(f"--gin.{name}={value}" for name, value in macros.items())]
+
+    return arguments
+
+
+def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
+    assert run(["prepare", str(forms), "--name", "resumed"]) == 0
+    task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2}
+    log = tmp_path / "broken/train/metrics.jsonl"
+    with subprocess.Popen(command(*quick(tmp_path / "broken", 10**6, **task))) as process:
+        deadline = time.monotonic() + 300
+        while not (log.exists() and log.read_text().count("\n") >= 5):
+            assert process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(120) == 130
+    (stopped,) = folder.checkpoints(tmp_path / "broken")
+    with log.open("a") as file:  # As a kill after that checkpoint would leave it.
+        file.write(json.dumps({"step": stopped + 1, "loss": 0}) + '\n{"step"')
+
+    for name in ("broken", "unbroken"):
+        assert run(quick(tmp_path / name, stopped + 10, **task)) == 0
+    assert losses(tmp_path / "broken") == losses(tmp_path / "unbroken")
+    assert len(losses(tmp_path / "broken")) == stopped + 10
+
+
+def test_a_run_learns_and_leaves_t5xs_layout_with_the_best_checkpoint(quick, tmp_path, monkeypatch):
+    scores = iter([0.0, 0.2, 0.9, 0.5, 0.4])
+    monkeypatch.setattr(Evaluation, "metrics", lambda *_: {"f1": next(scores)})
+    macros = {"EVAL_PERIOD": 10, "EVAL_STEPS": 1, "BEST_METRIC": "f1", "KEEP_CHECKPOINTS": 1}
+    assert run(quick(tmp_path, 40, WARMUP_STEPS=1, **macros)) == 0
+
+    assert sorted(folder.checkpoints(tmp_path)) == [20, 40]
+    assert folder.model_folder(tmp_path).name == "checkpoint_20"
+    assert udop_jax.load(tmp_path).manifest.image_size == 32
+    trained = rows(tmp_path / "train/metrics.jsonl")
+    assert trained[-1]["loss"] < trained[0]["loss"] - 1
+    assert trained[0]["image_size"] == 32 and trained[0]["seconds_per_step"] > 0
+    evaluated = rows(tmp_path / "inference_eval/synthetic_tagging-metrics.jsonl")
+    assert [row["step"] for row in evaluated] == [10, 20, 30, 40]
+    assert "TRAIN_STEPS = 40" in (tmp_path / "config.gin").read_text()
+    assert "token_embedding" in (tmp_path / "model-info.txt").read_text()
+    for events in ("train", "training_eval/synthetic_tagging"):
+        assert list((tmp_path / events).glob("events.out.tfevents*"))
+
+
+def test_a_non_finite_loss_stops_the_run_and_leaves_the_last_good_checkpoint(
+    quick, tmp_path, capsys
+):
+    assert run(quick(tmp_path, 2)) == 0
+    assert run(quick(tmp_path, 20, LEARNING_RATE=1e38, CHECKPOINT_PERIOD=1)) == 1
+    assert "at step 3" in capsys.readouterr().err
+    assert list(folder.checkpoints(tmp_path)) == [2]
+    weights = folder.load_model(tmp_path / "checkpoint_2").weights
+    assert np.isfinite(weights["token_embedding"]).all()
+
+
+def test_two_devices_give_one_devices_losses(quick, tmp_path):
+    macros = {"DTYPE": "float32", "EVAL_PERIOD": 3, "EVAL_STEPS": 1}
+    assert run(quick(tmp_path / "one", 3, **macros)) == 0
+    result = udop(
+        *quick(tmp_path / "two", 3, **macros), env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    )
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(losses(tmp_path / "two"), losses(tmp_path / "one"), atol=1e-4)
+    one, two = (
+        rows(tmp_path / n / "training_eval/synthetic_tagging/metrics.jsonl") for n in ("one", "two")
+    )
+    assert two[0] == pytest.approx(one[0], abs=1e-4)
+
+
+def test_fine_tuning_starts_from_the_checkpoints_weights(model_folder, model, tmp_path, caplog):
+    caplog.set_level("INFO", "udop_jax")
+    macros = {
+        "MODEL_DIR": tmp_path,
+        "INITIAL_CHECKPOINT_PATH": model_folder,
+        "MIXTURE_OR_TASK_NAME": "synthetic_tagging",
+        "TRAIN_STEPS": 1,
+        "BATCH_SIZE": 1,
+        "IMAGE_SIZE": 0,
+        "EVAL_PERIOD": 0,
+    }
+    bindings = [f"--gin.{name}={value}" for name, value in macros.items()]
+    assert run(["train", "--gin_file=runs/finetune.gin", *bindings]) == 0
+    assert "New: nothing" in caplog.text
+    tuned = folder.load_model(tmp_path / "checkpoint_1")
+    np.testing.assert_allclose(
+        tuned.weights["token_embedding"], model.weights["token_embedding"], atol=1e-5
+    )
+    assert (tuned.manifest.image_size, list(tuned.manifest.tasks)) == (None, ["synthetic_tagging"])
+
+
+@pytest.mark.parametrize(
+    ("macros", "message"),
+    [
+        ({"MIXTURE_OR_TASK_NAME": "synthetic_taging"}, "did you mean 'synthetic_tagging'"),
+        ({"MIXTURE_OR_TASK_MODULE": "nowhere"}, "No module named 'nowhere'"),
+        ({"TRAIN_SPLIT": "trian"}, "did you mean 'train'"),
+        ({"IMAGE_SIZE": 100}, "multiple of 16"),
+        ({"INITIAL_CHECKPOINT_PATH": "/no/such/model"}, "no such folder"),
+        ({"BEST_METRIC": "f1"}, "needs evaluation"),
+        ({"BEST_METRIC": "F2", "EVAL_PERIOD": 5}, "did you mean 'f1'"),
+        ({"TASK_FEATURE_LENGTHS": {"inputs": 4}}, "leaves no room"),
+    ],
+)
+def test_a_bad_setting_fails_before_anything_is_written(quick, tmp_path, capsys, macros, message):
+    assert run(quick(tmp_path / "run", 9, **macros)) == 1
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,111 @@
+"""Builders that several test files share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
+from udop_jax.documents.document import Document
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.model import initial_weights
+from udop_jax.objectives.example import Lengths
+
+ROOT = Path(__file__).parent.parent
+LABELS = ("date", "total")
+
+# A model and batches so small that a training run is mostly start-up.
+QUICK = [
+    "--gin_file=experiments/tiny.gin",
+    "--gin.UdopConfig.width=32",
+    "--gin.UdopConfig.feed_forward=32",
+    "--gin.UdopConfig.encoder_layers=1",
+    "--gin.UdopConfig.decoder_layers=1",
+    "--gin.IMAGE_SIZE=32",
+    "--gin.BATCH_SIZE=2",
+    "--gin.DROPOUT_RATE=0.1",
+    "--gin.EVAL_PERIOD=0",
+    "--gin.BEST_METRIC=None",
+]
+
+
+def random_model(vocabulary, image_size=224, paper_variant=False):
+    """Every weight matters to its output, including those that start at or near zero."""
+    config = UdopConfig(32, 4, 8, 48, 2, 2, len(vocabulary), paper_variant)
+    rng = np.random.default_rng(0)
+
+    def shaken(path, weight):
+        name = jax.tree_util.keystr(path)
+        deviation = 1.0 if "_bias" in name else 0.03 if "patch" in name else 0.2
+        return np.asarray(weight) + rng.normal(0, deviation, weight.shape).astype(np.float32)
+
+    weights = jax.tree.map_with_path(shaken, initial_weights(config, 0))
+    tasks = {"forms_tagging": TaskRecord("tagging", "Word Tagging.", LABELS)}
+    return Model(Manifest(config, image_size, Lengths(256, 256), tasks), vocabulary, weights)
+
+
+def grid_page(count, word="w{}", seed=0):
+    """`count` words in rows of twenty, without an image."""
+    places = np.arange(count)
+    corners = np.stack([places % 20 * 50, places // 20 * 12], axis=1)
+    corners = corners + np.random.default_rng(seed).integers(0, 3, corners.shape)
+    boxes = np.hstack([corners, corners + np.array([40, 8])])
+    words = [word.format(place) for place in places]
+    return Document.from_words(words, boxes, size=(1000, max(1000, count)))
+
+
+def pytorch_inputs(folder, document, prompt):
+    """Made by transformers' own processor."""
+    from PIL import Image
+    from transformers import AutoProcessor
+
+    from udop_jax.documents.images import upright
+
+    page = document.pages[0]
+    image = Image.new("RGB", (8, 8)) if page.image is None else upright(page.image).convert("RGB")
+    boxes = (page.boxes / np.tile(page.size, 2)).tolist()
+    processor = AutoProcessor.from_pretrained(folder)
+    inputs = processor(image, prompt, text_pair=list(page.words), boxes=boxes, return_tensors="pt")
+    inputs["bbox"] = inputs["bbox"].float().clamp(max=1)
+    if page.image is None:
+        del inputs["pixel_values"]
+    return processor.tokenizer, inputs
+
+
+def compare_with_pytorch(ours, folder, document, prompt, target, max_tokens):
+    """The largest gap in log-probability, and the greedy text of each side."""
+    import torch
+    from transformers import UdopForConditionalGeneration
+
+    theirs = UdopForConditionalGeneration.from_pretrained(folder).eval()
+    tokenizer, inputs = pytorch_inputs(folder, document, prompt)
+    labels = torch.tensor([tokenizer(text_target=target)["input_ids"]])
+    with torch.no_grad():
+        logits = theirs(**inputs, labels=labels).logits
+        tokens = theirs.generate(**inputs, max_new_tokens=max_tokens, do_sample=False)
+    expected = logits.log_softmax(-1).gather(-1, labels[..., None]).numpy().ravel()
+    gap = abs(ours.score(document, prompt, target) - expected).max()
+    their_text = ours.vocabulary.decode(tokens[0, 1:].tolist())
+    return gap, ours.generate(document, prompt, max_tokens), their_text
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "udop_jax", *map(str, arguments)]
+
+
+def udop(*arguments, timeout=600, **options):
+    """Runs the command in a process of its own, which has to exit by itself."""
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=timeout, **options
+    )
+
+
+def rows(file):
+    return [json.loads(line) for line in Path(file).read_text().splitlines()]
+
+
+def losses(model_dir):
+    return [(row["step"], row["loss"]) for row in rows(Path(model_dir, "train/metrics.jsonl"))]
