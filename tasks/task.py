@@ -8,8 +8,8 @@ import seqio
 import tensorflow as tf
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.feed import Feed
 from udop_jax.documents.images import encoded
-from udop_jax.documents.jitter import jittered
 from udop_jax.errors import UdopError
 from udop_jax.objectives.example import Example, Lengths, Objective
 from udop_jax.tasks import records
@@ -17,7 +17,9 @@ from udop_jax.tasks.features import OUTPUT_FEATURES, VOCABULARY
 from udop_jax.tasks.sources import DocumentSource, source_named
 from udop_jax.tensorflow_bridge import call_numpy
 
-_DEFAULT_LENGTHS = {"inputs": 512, "targets": 512}
+# The shuffle buffer is saved with the data position, in one message of at most 2 GB for all Tasks.
+_SHUFFLED = 1000
+_SHUFFLED_BYTES = 2**28
 
 # A document's examples, end to end, with the lengths at which to part them again.
 _JOINED = {
@@ -33,8 +35,8 @@ _JOINED = {
 class DocumentTask(seqio.Task):
     """Also hands the runner whole documents and the objective, to evaluate as users predict."""
 
-    jitter = 0.0
-    """How far the datasets made from now on move each page's edges. The runner sets it to train."""
+    feed: Feed | None = None
+    """Applies to the datasets made while it is set. The runner sets it for its training data."""
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class DocumentTask(seqio.Task):
             OUTPUT_FEATURES,
             preprocessors=[self._apply_objective],
             metric_fns=metric_fns,
-            shuffle_buffer_size=None if source.performs_internal_shuffling else 1000,
+            shuffle_buffer_size=None if source.performs_internal_shuffling else _SHUFFLED,
         )
 
     @property
@@ -63,20 +65,26 @@ class DocumentTask(seqio.Task):
     def documents(self, split: str) -> Iterator[Document]:
         return map(self._ordered, self.source.documents(split))
 
+    def get_dataset(self, *arguments: Any, **options: Any) -> tf.data.Dataset:
+        if self.feed and self.feed.image_size:
+            affordable = _SHUFFLED_BYTES // (3 * self.feed.image_size**2)
+            options.setdefault("shuffle_buffer_size", min(affordable, _SHUFFLED))
+        return super().get_dataset(*arguments, **options)
+
     def _ordered(self, document: Document) -> Document:
         return document.in_annotation_order() if self._annotation_order else document
 
     def _apply_objective(
         self, dataset: tf.data.Dataset, sequence_length: Mapping[str, int] | None
     ) -> tf.data.Dataset:
-        objective, vocabulary, jitter = self.objective, VOCABULARY.current, self.jitter
-        limits = {**_DEFAULT_LENGTHS, **(sequence_length or {})}
+        objective, vocabulary, feed = self.objective, VOCABULARY.current, self.feed
+        limits = {**vars(Lengths()), **(sequence_length or {})}
         lengths = Lengths(limits["inputs"], limits["targets"])
 
         def apply(seeded: tuple[Mapping[str, Any], tuple[int, int]]) -> dict[str, np.ndarray]:
             document = self._ordered(records.from_record(seeded[0]))
             rng = np.random.default_rng([abs(int(part)) for part in seeded[1]])
-            document = jittered(document, jitter, rng) if jitter else document
+            document = feed(document, rng) if feed else document
             examples = list(objective(document, vocabulary, lengths, rng))
             for example in examples:
                 if fault := _fault(example, lengths, len(vocabulary)):

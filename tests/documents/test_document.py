@@ -8,8 +8,8 @@ from PIL import Image
 
 from udop_jax import Document, UdopError
 from udop_jax.documents import synthetic
+from udop_jax.documents.feed import Feed, jittered
 from udop_jax.documents.images import square_pixels, upright
-from udop_jax.documents.jitter import jittered
 
 
 def test_boxes_are_ordered_and_clipped():
@@ -104,9 +104,16 @@ def test_synthetic_boxes_cover_the_ink_and_the_total_adds_up():
 
 @given(st.integers(0, 999))
 def test_jitter_moves_the_boxes_together_with_their_ink(seed):
-    document = synthetic.invoice(seed)
-    old, new = document.pages[0], jittered(document, 0.2, np.random.default_rng(seed)).pages[0]
+    old = synthetic.invoice(seed).pages[0]
+    new = jittered(old, 0.2, np.random.default_rng(seed))
     assert new.size != old.size
     assert new.unit_boxes.min() >= 0 and new.unit_boxes.max() <= 1
-    for before, after in zip(old.boxes, np.rint(new.boxes), strict=True):
+    for before, after in zip(old.boxes.tolist(), np.rint(new.boxes).tolist(), strict=True):
         assert upright(new.image).crop(after).tobytes() == old.image.crop(before).tobytes()
+
+
+def test_training_sees_the_pixels_that_prediction_sees_without_carrying_the_full_image():
+    document = synthetic.invoice(0)
+    fed, blind = (Feed(size)(document, np.random.default_rng(0)).pages[0] for size in (64, None))
+    assert upright(fed.image).size == (64, 64) and blind.image is None
+    np.testing.assert_array_equal(*(square_pixels(p.image, 64) for p in (fed, document.pages[0])))

@@ -56,7 +56,9 @@ def test_a_model_with_other_special_ids_splits_text_as_before(tmp_path, kind):
     vocabulary = load_vocabulary(str(tmp_path / "own.model"))
     original = sentencepiece.SentencePieceProcessor(model_proto=file.getvalue())
     assert vocabulary.tokens[:3] == ("<pad>", "</s>", "<unk>")
-    assert [vocabulary.tokens[i] for i in vocabulary.encode(text)] == original.encode(text, str)
+    assert [vocabulary.tokens[i] for i in vocabulary.encode(text)] == original.encode_as_pieces(
+        text
+    )
     assert vocabulary.decode([*vocabulary.encode(text), EOS, 5]) == text
 
 

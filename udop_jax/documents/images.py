@@ -50,6 +50,10 @@ def encoded(image: PageImage | None) -> bytes:
     return file.getvalue()
 
 
-def square_pixels(image: PageImage, size: int) -> UInt8[np.ndarray, "size size 3"]:
+def square(image: PageImage, size: int) -> Image.Image:
     """The page stretched to a square, as the model sees it."""
-    return np.asarray(upright(image).resize((size, size), Image.Resampling.BILINEAR).convert("RGB"))
+    return upright(image).resize((size, size), Image.Resampling.BILINEAR)
+
+
+def square_pixels(image: PageImage, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    return np.asarray(square(image, size).convert("RGB"))

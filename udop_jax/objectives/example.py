@@ -27,8 +27,8 @@ _EOS_BOX = np.ones(4, np.float32)
 class Lengths:
     """The most tokens that an example may have."""
 
-    inputs: int
-    targets: int
+    inputs: int = 512
+    targets: int = 512
 
     def room_after(self, prompt: Sequence[int], reserved: int = 0) -> int:
         """Input tokens left for words, beside the prompt, both EOS tokens and `reserved` more."""

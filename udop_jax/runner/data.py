@@ -7,6 +7,7 @@ from typing import Any, Self
 import jax
 import tensorflow as tf
 
+from udop_jax.documents.feed import Feed
 from udop_jax.models.udop.batch import Batch, collate, patch_count
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.runner import registry
@@ -36,7 +37,7 @@ class DataSettings:
 
 def _batches(settings: DataSettings) -> tf.data.Dataset:
     full, buckets = dataclasses.asdict(settings.lengths), settings.length_buckets
-    with registry.jitter(settings.task, settings.jitter):
+    with registry.feeding(settings.task, Feed(settings.image_size, settings.jitter)):
         examples = registry.find(settings.task).get_dataset(
             full,
             settings.split,

@@ -1,8 +1,9 @@
 """AdamW as in the paper, with optional rates for single weights."""
 
 import dataclasses
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from flax import traverse_util
 from jaxtyping import Array, ArrayLike
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from udop_jax.errors import unknown
+from udop_jax.errors import UdopError, unknown
 from udop_jax.models.protocol import Weights
 from udop_jax.runner.step import Share
 
@@ -21,10 +22,6 @@ _FINAL_SHARE = 0.01
 
 def _name(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _is_bias_table(name: str) -> bool:
-    return name.endswith("_bias")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +58,11 @@ class AdamW:
     def transformation(self, shapes: Weights) -> optax.GradientTransformation:
         names = traverse_util.flatten_dict(shapes, sep="/")
         for pattern in self.multipliers:
-            if not any(re.search(pattern, name) for name in names):
+            try:
+                found = any(re.search(pattern, name) for name in names)
+            except re.error as error:
+                raise UdopError(f"AdamW.multipliers: '{pattern}' is no regex: {error}") from error
+            if not found:
                 raise unknown("weight in AdamW.multipliers:", pattern, names)
         decayed = jax.tree.map_with_path(
             lambda path, _: not _name(path).endswith(("bias", "scale")), shapes
@@ -69,18 +70,28 @@ class AdamW:
         return optax.chain(
             optax.clip_by_global_norm(self.clip_norm),
             optax.scale_by_adam(self.beta1, self.beta2),
-            optax.stateless(lambda *trees: jax.tree.map_with_path(self._scaled, *trees)),
+            _per_weight(_relative) if self.relative else optax.identity(),
             optax.add_decayed_weights(self.weight_decay, decayed),
+            _per_weight(self._multiplied),
             optax.scale_by_learning_rate(self.rate),
         )
 
-    def _scaled(self, path: jax.tree_util.KeyPath, update: Array, weight: Array) -> Array:
-        name = _name(path)
-        for pattern, factor in self.multipliers.items():
-            if re.search(pattern, name):
-                update *= factor
-        if self.relative and not _is_bias_table(name):
-            own_axes = tuple(range(int("/layers/" in name), weight.ndim))
-            scale = jnp.sqrt(jnp.square(weight).mean(own_axes, keepdims=True))
-            update *= jnp.maximum(scale, _SMALLEST_SCALE)
+    def _multiplied(self, name: str, update: Array, _: Array) -> Array:
+        return update * math.prod(
+            f for pattern, f in self.multipliers.items() if re.search(pattern, name)
+        )
+
+
+def _per_weight(change: Callable[[str, Array, Array], Array]) -> optax.GradientTransformation:
+    """`change` takes a weight's name, its update and its value."""
+    return optax.stateless(
+        lambda *trees: jax.tree.map_with_path(lambda path, *x: change(_name(path), *x), *trees)
+    )
+
+
+def _relative(name: str, update: Array, weight: Array) -> Array:
+    if name.endswith("_bias"):
         return update
+    own_axes = tuple(range(int("/layers/" in name), weight.ndim))
+    scale = jnp.sqrt(jnp.square(weight).mean(own_axes, keepdims=True))
+    return update * jnp.maximum(scale, _SMALLEST_SCALE)

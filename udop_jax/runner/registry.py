@@ -9,6 +9,7 @@ import seqio
 
 from udop_jax.checkpoints.model import TaskRecord
 from udop_jax.documents.document import Document
+from udop_jax.documents.feed import Feed
 from udop_jax.errors import UdopError, unknown
 from udop_jax.objectives.example import Example, Lengths, Objective
 from udop_jax.tensorflow_bridge import plain_errors
@@ -24,7 +25,8 @@ _VOCABULARY_DOCUMENTS = 1000
 class HasDocuments(Protocol):
     """A Task made from an objective. Any other Task works too, but only example by example."""
 
-    jitter: float
+    name: str
+    feed: Feed | None
 
     @property
     def objective(self) -> Objective: ...
@@ -63,16 +65,16 @@ def use_vocabulary(name: str, vocabulary: Vocabulary) -> None:
 
 
 @contextlib.contextmanager
-def jitter(name: str, share: float) -> Iterator[None]:
-    """Augments the datasets that are made inside the block, and no others."""
+def feeding(name: str, feed: Feed) -> Iterator[None]:
+    """Applies the feed to the datasets that are made inside the block, and no others."""
     own = [task for task in tasks(name) if isinstance(task, HasDocuments)]
     for task in own:
-        task.jitter = share
+        task.feed = feed
     try:
         yield
     finally:
         for task in own:
-            task.jitter = 0.0
+            task.feed = None
 
 
 def train_vocabulary(name: str, split: str, pieces: int) -> Vocabulary:

@@ -21,8 +21,6 @@ from udop_jax.text.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
 
-_DEFAULT_LENGTHS = Lengths(inputs=512, targets=512)
-
 
 def starting_model(job: TrainJob, checkpoint: Path | None, sharding: Sharding) -> Model:
     """Its manifest has the job's lengths and tasks, and the image size that it has seen so far."""
@@ -81,5 +79,5 @@ def _fresh(job: TrainJob) -> Model:
         _log.info("Trained a vocabulary of %d pieces.", vocabulary.piece_count)
     architecture = _architecture(job.model, vocabulary)
     _log.info("Starting from random weights.")
-    manifest = Manifest(architecture, None, _DEFAULT_LENGTHS)
+    manifest = Manifest(architecture, None, Lengths())
     return Model(manifest, vocabulary, initial_weights(architecture, job.seed))

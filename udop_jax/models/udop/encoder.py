@@ -46,8 +46,8 @@ def _locality(heads: int) -> tuple[Array, Array]:
     distance = np.arange(BUCKETS) % (BUCKETS // 2)
     across, down = distance / 7, np.minimum(distance, 3) / 3 + distance / 15
     return (
-        jnp.outer(-across, jnp.resize(jnp.array([2, 0, 0, 2, 0, 1, 1, 0]), heads)),
-        jnp.outer(-down, jnp.resize(jnp.array([2, 0, 1, 0]), heads)),
+        jnp.outer(-across, jnp.resize(jnp.array([2, 0, 0, 2, 0, 1, 1, 0]), (heads,))),
+        jnp.outer(-down, jnp.resize(jnp.array([2, 0, 1, 0]), (heads,))),
     )
 
 

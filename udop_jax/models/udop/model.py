@@ -75,5 +75,5 @@ def bind(config: UdopConfig, weights: Weights) -> Udop:
     """The model with these weights. Cheap, and meant to be called inside `jax.jit`."""
     graph, shapes = _abstract(config)
     state = jax.tree.map(lambda leaf: leaf, shapes)
-    nnx.replace_by_pure_dict(state, weights)
+    nnx.replace_by_pure_dict(state, jax.tree.map(jnp.asarray, weights))
     return nnx.merge(graph, state)
