@@ -1,6 +1,7 @@
 """SeqIO sources of stored documents: a prepared TFDS dataset, or invoices drawn on demand."""
 
 import abc
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -72,6 +73,11 @@ class PreparedSource(DocumentSource):
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(json.loads((self._folder / DESCRIPTION).read_bytes())["labels"])
+
+    @property
+    def fingerprint(self) -> str:
+        """Of TFDS's record of each shard's size."""
+        return hashlib.sha256((self._folder / "dataset_info.json").read_bytes()).hexdigest()[:16]
 
     @property
     def splits(self) -> Sequence[str]:

@@ -17,6 +17,11 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UdopError:
     return UdopError(f"unknown {kind} '{name}'{hint}")
 
 
+def first_line(error: object) -> str:
+    """Of a library's message, which may run to pages."""
+    return str(error).strip().partition("\n")[0][:300]
+
+
 @contextlib.contextmanager
 def reading(path: object, expected: str) -> Iterator[None]:
     """Turns whatever goes wrong while parsing a file into one line that names it."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from udop_jax.errors import UdopError
+from udop_jax.errors import UdopError, first_line
 
 # TensorFlow only feeds data, and would otherwise take the GPU's memory from JAX.
 with contextlib.suppress(RuntimeError):  # Too late: the program has used TensorFlow already.
@@ -54,6 +54,6 @@ def plain_errors() -> Iterator[None]:
         if found := re.search(rf"{UdopError.__name__}: (.*)", error.message):
             raise UdopError(found[1]) from error
         if isinstance(error, tf.errors.DataLossError | tf.errors.NotFoundError):
-            cause = re.sub(r"{{.*?}}|\[Op:.*", "", error.message.partition("\n")[0]).strip()
+            cause = re.sub(r"{{.*?}}|\[Op:.*", "", first_line(error.message)).strip()
             raise UdopError(f"the dataset is damaged; prepare it again: {cause}") from error
         raise

@@ -132,7 +132,9 @@ def test_starting_from_t5_with_the_new_weights_at_zero_is_t5(t5):
 
     targets = source.vocabulary.encode("Das Haus")
     prompt, lengths = "translate English to German:", source.manifest.lengths
-    (own,) = page_examples(support.grid_page(3), source.vocabulary, lengths, prompt, targets)
+    (own,) = page_examples(
+        support.grid_page(3), source.vocabulary, lengths, prompt, lambda *_: targets
+    )
     batch = collate([own], None, 32, len(own.targets))
     scores = jax.jit(lambda w: bind(config, w).score(batch, Mode("float32")))(start.weights)
     inputs, labels = (torch.tensor(x[None]).long() for x in (own.inputs, own.targets))

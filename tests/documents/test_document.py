@@ -21,6 +21,7 @@ def test_boxes_are_ordered_and_clipped():
     ("boxes", "message"),
     [
         ([[0, 0, 9, 9]], r"shape \(2, 4\).*got shape \(1, 4\)"),
+        ([[100, 200, 30, 10], [300, 500, 40, 10]], "width, height"),
         ([[0, 0], [9, 9]], r"shape \(2, 4\)"),
         ([[0, 0, 9, 9], [1, 2]], r"shape \(2, 4\)"),
         ([[0, 0, 9, 9], [1, 2, np.nan, 4]], "finite"),
@@ -51,7 +52,10 @@ def test_reading_order_follows_skewed_lines():
     assert document.pages[0].lines.tolist() == [0] * 6 + [1] * 6
 
 
-@given(st.lists(st.tuples(*[st.integers(2, 40)] * 4), min_size=1, max_size=12), st.randoms())
+@given(
+    st.lists(st.tuples(*[st.integers(2, 40)] * 4).map(sorted), min_size=1, max_size=12),
+    st.randoms(),
+)
 def test_reading_order_does_not_depend_on_the_given_order(boxes, random):
     pairs = [(str(number), box) for number, box in enumerate(boxes)]
     first, second = (
@@ -117,3 +121,9 @@ def test_training_sees_the_pixels_that_prediction_sees_without_carrying_the_full
     fed, blind = (Feed(size)(document, np.random.default_rng(0)).pages[0] for size in (64, None))
     assert upright(fed.image).size == (64, 64) and blind.image is None
     np.testing.assert_array_equal(*(square_pixels(p.image, 64) for p in (fed, document.pages[0])))
+
+
+@pytest.mark.parametrize("array", [np.ones((9, 9)), np.ones((3, 9, 9), np.uint8)])
+def test_an_array_that_is_no_8_bit_picture_is_refused(array):
+    with pytest.raises(UdopError, match="must be uint8"):
+        Document.from_words([], [], image=array)

@@ -44,7 +44,7 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, name, content, cause):
 def test_a_form_gives_the_same_input_with_and_without_its_labels(forms):
     annotation = forms / "training_data/annotations/0.json"
     image = forms / "training_data/images/0.png"
-    labelled = udop.read(image, ocr=annotation).pages[0]
+    labelled = udop.read(annotation).pages[0]
     words = [
         word for entity in json.loads(annotation.read_text())["form"] for word in entity["words"]
     ]

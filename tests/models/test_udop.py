@@ -31,7 +31,9 @@ def invoice(seed=0, image=True):
 
 def example(model, document):
     targets = model.vocabulary.encode(TARGET)
-    return page_examples(document, model.vocabulary, Lengths(4096, 64), PROMPT, targets)[0]
+    return page_examples(document, model.vocabulary, Lengths(4096, 64), PROMPT, lambda *_: targets)[
+        0
+    ]
 
 
 def exported(vocabulary, folder, **options):

@@ -31,6 +31,7 @@ def test_the_saved_config_gives_the_same_job(tmp_path):
         ("AdamW.weight_decai=0", "did you mean 'weight_decay'"),
         ("AdamV.beta1=0", "did you mean 'AdamW'"),
         ("MODEL=@UdopConfi()", "did you mean 'UdopConfig'"),
+        ("MODEL=None", "need a model file"),
         ("DTYPE=flaot32", "did you mean 'float32'"),
         ("BATCH_SIZE=0", "BATCH_SIZE: .* greater than 0"),
         ("TRAIN_STEPS=many", "TRAIN_STEPS: .* integer"),

@@ -66,6 +66,32 @@ def test_a_run_learns_and_leaves_t5xs_layout_with_the_best_checkpoint(quick, tmp
     for events in ("train", "training_eval/synthetic_tagging"):
         assert list((tmp_path / events).glob("events.out.tfevents*"))
 
+    assert run(quick(tmp_path, 41, WARMUP_STEPS=1, VOCABULARY=tmp_path)) == 0
+    assert folder.model_folder(tmp_path).name == "checkpoint_41"  # It no longer picks by F1.
+
+
+@pytest.mark.parametrize("best_metric", [None, "loss"])
+def test_a_failing_evaluation_loses_no_training(quick, tmp_path, monkeypatch, best_metric):
+    monkeypatch.setattr(Evaluation, "loss", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(quick(tmp_path, 2, EVAL_PERIOD=2, BEST_METRIC=best_metric))
+    assert list(folder.checkpoints(tmp_path)) == [2]
+
+
+def test_resuming_notices_a_dataset_that_was_prepared_again(quick, forms, tmp_path, caplog, capsys):
+    def prepare_and_train(steps):
+        assert run(["prepare", str(forms), "--name", "changing"]) == 0
+        return run(quick(tmp_path / "run", steps, MIXTURE_OR_TASK_NAME="changing_tagging"))
+
+    assert prepare_and_train(1) == 0
+    annotations = forms / "training_data/annotations"
+    (annotations / "1.json").unlink()
+    assert prepare_and_train(2) == 0
+    assert "starts from its beginning" in caplog.text
+    (annotations / "0.json").write_text((annotations / "0.json").read_text().replace("vendor", "a"))
+    assert prepare_and_train(3) == 1
+    assert "labels of changing_tagging have changed" in capsys.readouterr().err
+
 
 def test_a_non_finite_loss_stops_the_run_and_leaves_the_last_good_checkpoint(
     quick, tmp_path, capsys

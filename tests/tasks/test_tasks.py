@@ -56,7 +56,7 @@ def test_seqio_gives_the_ids_and_boxes_that_prediction_builds(vocabulary):
 def test_a_researchers_task_mixes_with_ours(vocabulary):
     def first_word(document, vocabulary, lengths, rng):
         target = vocabulary.encode(document.pages[0].words[0])
-        return page_examples(document, vocabulary, lengths, "First word.", target)
+        return page_examples(document, vocabulary, lengths, "First word.", lambda *_: target)
 
     tasks.add_task("first_word", first_word, dataset="synthetic")
     seqio.MixtureRegistry.add("mixed", ["first_word", "synthetic_layout_modeling"], default_rate=1)
@@ -67,7 +67,7 @@ def test_a_researchers_task_mixes_with_ours(vocabulary):
 
 def test_an_example_that_seqio_would_trim_is_an_error():
     def wordy(document, vocabulary, lengths, rng):
-        return page_examples(document, vocabulary, lengths, "?", [5] * 500)
+        return page_examples(document, vocabulary, lengths, "?", lambda *_: [5] * 500)
 
     tasks.add_task("wordy", wordy, dataset="synthetic")
     with pytest.raises(UdopError, match=r"wordy made .* 501 targets"), plain_errors():

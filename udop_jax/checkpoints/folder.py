@@ -16,7 +16,7 @@ from etils import epath
 from jax.sharding import Sharding, SingleDeviceSharding
 
 from udop_jax.checkpoints.model import Manifest, Model
-from udop_jax.errors import UdopError, reading
+from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.folders import new_folder
 from udop_jax.models.udop.model import weight_shapes
 from udop_jax.text.vocabulary import Vocabulary
@@ -69,9 +69,14 @@ def read_progress(checkpoint: Path) -> dict[str, Any]:
 
 
 def best_step(model_dir: Path) -> int | None:
-    """The checkpoint with the highest score, if the run scores them. The later wins a tie."""
-    scores = [(read_progress(path)["score"], step) for step, path in checkpoints(model_dir).items()]
-    return max((pair for pair in scores if pair[0] is not None), default=(0, None))[1]
+    """The highest-scoring checkpoint of those scored as the last one is. The later wins a tie."""
+    saved = [read_progress(path) for _, path in sorted(checkpoints(model_dir).items())]
+    scores = [
+        (each["score"], each["step"])
+        for each in saved
+        if each["score"] is not None and each["criterion"] == saved[-1]["criterion"]
+    ]
+    return max(scores)[1] if scores else None
 
 
 def model_folder(path: Path) -> Path | None:
@@ -91,7 +96,7 @@ def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
         with ocp.StandardCheckpointer() as checkpointer:
             return checkpointer.restore(path.resolve(), target)
     except Exception as error:  # Orbax wraps read errors in plain `Exception`.
-        cause = str(error).strip().partition("\n")[0][:200]
+        cause = first_line(error)
         raise UdopError(f"{path}: damaged, or not what the config describes: {cause}") from error
 
 

@@ -13,11 +13,12 @@ from flax import traverse_util
 
 from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
 from udop_jax.checkpoints.torch_names import from_torch
-from udop_jax.errors import UdopError, reading
+from udop_jax.errors import UdopError, first_line, reading
+from udop_jax.layers.linear import NORM_EPSILON
 from udop_jax.layers.patches import PATCH_SIZE
 from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import CELLS
+from udop_jax.models.udop.batch import CELLS, DEFAULT_IMAGE_SIZE
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import SEQUENCE_LIMIT
 from udop_jax.models.udop.model import weight_shapes
@@ -40,7 +41,7 @@ DIMENSIONS = {
 FIXED_SETTINGS = {
     "feed_forward_proj": "relu",
     "tie_word_embeddings": True,
-    "layer_norm_epsilon": 1e-6,
+    "layer_norm_epsilon": NORM_EPSILON,
     "relative_attention_num_buckets": BUCKETS,
     "relative_attention_max_distance": SEQUENCE_LIMIT,
     "relative_bias_args": [{"type": "1d"}, {"type": "horizontal"}, {"type": "vertical"}],
@@ -94,7 +95,9 @@ def _manifest(config: dict[str, Any]) -> Manifest:
     if config["model_type"] == "t5":
         return Manifest(UdopConfig(**sizes), None, _AUTHORS_LENGTHS)
     tasks = {kind: TaskRecord(kind, prompt) for kind, prompt in _AUTHORS_PROMPTS.items()}
-    return Manifest(UdopConfig(**sizes), config.get("image_size", 224), _AUTHORS_LENGTHS, tasks)
+    return Manifest(
+        UdopConfig(**sizes), config.get("image_size", DEFAULT_IMAGE_SIZE), _AUTHORS_LENGTHS, tasks
+    )
 
 
 def _tensors(folder: Path) -> dict[str, np.ndarray]:
@@ -110,7 +113,7 @@ def _tensors(folder: Path) -> dict[str, np.ndarray]:
         except ImportError as error:
             raise UdopError(f"{file}: opening a .bin file needs PyTorch installed") from error
         except Exception as error:  # Each reader has its own kinds.
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             raise UdopError(f"{file}: not a readable file of weights: {cause}") from error
     return tensors
 

@@ -15,7 +15,7 @@ from udop_jax.folders import new_folder
 from udop_jax.layers.patches import IMAGE_DEVIATION, IMAGE_MEAN
 from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import CELLS
+from udop_jax.models.udop.batch import CELLS, DEFAULT_IMAGE_SIZE
 from udop_jax.text.hugging_face import tokenizer_json
 from udop_jax.text.vocabulary import EOS, PAD
 
@@ -45,7 +45,10 @@ def _released_weights(model: Model) -> Weights:
 
 
 def _descriptions(model: Model) -> dict[str, Any]:
-    architecture, image_size = model.manifest.architecture, model.manifest.image_size or 224
+    architecture, image_size = (
+        model.manifest.architecture,
+        model.manifest.image_size or DEFAULT_IMAGE_SIZE,
+    )
     special_ids = {"pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": PAD}
     return {
         "config.json": {

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+EXPERIMENT = "experiments/tiny.gin"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("udop-demo"), help="(default: udop-demo)")
@@ -16,7 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     from udop_jax.runner.offline import evaluate
     from udop_jax.runner.train import train
 
-    experiment, model_dir = ["experiments/tiny.gin"], str(arguments.out / "model")
+    experiment, model_dir = [EXPERIMENT], str(arguments.out / "model")
     train(parse_job(TrainJob, experiment, [f"MODEL_DIR={model_dir!r}"]), config_text())
     test = [f"CHECKPOINT_PATH={model_dir!r}", f"EVAL_OUTPUT_DIR={str(arguments.out)!r}"]
     (scores,) = evaluate(parse_job(EvalJob, experiment, [*test, "EVAL_SPLIT='test'"]))

@@ -20,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--prompt", help="generate text in answer to this")
     parser.add_argument("--ocr", type=Path, help="an image's words (default: NAME.json beside it)")
     parser.add_argument("--task", help="which tagging task, if the model learnt several")
-    parser.add_argument(
-        "--max-tokens", type=int, default=64, help="of generated text (default: 64)"
-    )
+    parser.add_argument("--max-tokens", type=int, help="of generated text (default: 64)")
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
 
@@ -33,6 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.ocr and len(arguments.files) > 1:
         raise UdopError("--ocr goes with one image; for several, put NAME.json beside each")
+    if (arguments.max_tokens if arguments.tags else arguments.task) is not None:
+        raise UdopError("--task goes with --tags, and --max-tokens with --prompt")
+    most = 64 if arguments.max_tokens is None else arguments.max_tokens
     model = load(arguments.model, dtype=arguments.dtype)
     status = 0
     for start in range(0, len(arguments.files), _FILES_AT_ONCE):
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.tags:
             key, answers = "words", model.tag(documents, task=arguments.task, beams=arguments.beams)
         else:
-            prompt, most = arguments.prompt, arguments.max_tokens
+            prompt = arguments.prompt
             key, answers = "text", model.generate(documents, prompt, most, beams=arguments.beams)
         for file, answer in zip(files, answers, strict=True):
             print(json.dumps({"file": file, key: answer}, default=dataclasses.asdict), flush=True)

@@ -53,7 +53,7 @@ class Page:
         page_image = None
         if image is not None:
             page_image, image_size = load_image(image)
-            size = size or image_size
+            size = image_size if size is None else size
             if not math.isclose(size[0] * image_size[1], size[1] * image_size[0], rel_tol=0.02):
                 raise UdopError(
                     f"the words are from a page of {size[0]:g} x {size[1]:g}, "
@@ -65,7 +65,7 @@ class Page:
         numbers = geometry.find_lines(checked) if lines is None else np.asarray(lines, int)
         if numbers.shape != (len(words),):
             raise UdopError(f"expected {len(words)} line numbers, one for each word")
-        return cls(tuple(words), checked, numbers, (size[0], size[1]), page_image)
+        return cls(tuple(words), checked, numbers, (float(size[0]), float(size[1])), page_image)
 
     @property
     def unit_boxes(self) -> Float32[np.ndarray, "words 4"]:
@@ -98,7 +98,7 @@ class Document:
             boxes: x0, y0, x1, y1 for each word, in pixels of the upright page.
             image: A Pillow image, an array, a path or a file's bytes.
             size: The width and height that the boxes refer to; by default the image's.
-            lines: Each word's line number; by default found from the boxes.
+            lines: Each word's line number; by default found from the boxes. UDOP does not read it.
         """
         return cls((Page.from_words(words, boxes, image=image, size=size, lines=lines),))
 

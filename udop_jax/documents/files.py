@@ -55,7 +55,7 @@ def _read_words(path: Path, name: str, image: PageImage | None) -> Document:
     with reading(path, "a JSON file of words and boxes"):
         content = json.loads(_contents(path))
         if "form" in content:
-            return funsd.parse(name, content, image)
+            return funsd.parse(name, content, image or funsd.image_of(path))
         if "valid_line" in content:
             return cord.parse(name, content, image)
         pages = content["pages"]

@@ -23,8 +23,11 @@ def parse(name: str, content: dict[str, Any], image: ImageSource | None) -> Docu
     return annotated_document(name, groups, image=image)
 
 
+def image_of(annotation: Path) -> Path:
+    return annotation.absolute().parent.parent / "images" / f"{annotation.stem}.png"
+
+
 def read(path: Path) -> Document:
-    """The form that an annotation file describes, with its image from `../images`."""
+    """The form that an annotation file describes."""
     with reading(path, "a FUNSD annotation"):
-        image = path.parent.parent / "images" / f"{path.stem}.png"
-        return parse(path.stem, json.loads(path.read_bytes()), image)
+        return parse(path.stem, json.loads(path.read_bytes()), image_of(path))

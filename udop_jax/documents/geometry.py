@@ -33,6 +33,8 @@ def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Bo
     page = f"the {size[0]:g} x {size[1]:g} page"
     if 0 < array.max() <= 1.05 and min(size) > 16:
         raise UdopError(f"the boxes look scaled to 0-1; give them in pixels of {page}")
+    if count > 1 and (array[:, 2:] < array[:, :2]).all(axis=1).mean() > 0.5:
+        raise UdopError("the boxes look like x, y, width, height; give x0, y0, x1, y1")
     limits = np.tile(size, 2)
     clipped = array.clip(0, limits)
     if (abs(array - clipped) > _FAR_OUTSIDE * limits).any(axis=1).mean() > _TOLERATED_SHARE:

@@ -37,8 +37,19 @@ def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
     if isinstance(source, str | os.PathLike):
         with reading(source, "an image"):
             return load_image(Path(source).read_bytes())
-    image = Image.fromarray(source) if isinstance(source, np.ndarray) else source
-    return image, upright(image).size
+    if isinstance(source, np.ndarray):
+        channels = source.shape[2:]
+        if source.dtype != np.uint8 or source.ndim < 2 or channels not in ((), (3,), (4,)):
+            raise UdopError(
+                "an image array must be uint8, of shape (height, width) or (height, width, 3), "
+                f"not {source.dtype} of shape {source.shape}"
+            )
+        source = Image.fromarray(source)
+    if not isinstance(source, bytes | Image.Image):
+        raise UdopError(
+            f"expected an image, an array, a path or bytes, not {type(source).__name__}"
+        )
+    return source, upright(source).size
 
 
 def encoded(image: PageImage | None) -> bytes:

@@ -16,7 +16,7 @@ from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
-from udop_jax.models.protocol import Weights
+from udop_jax.models.protocol import Network, Weights
 from udop_jax.models.udop.batch import Batch, collate, encoder_length
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.model import bind
@@ -46,7 +46,7 @@ def _decode(
     beams: int,
 ) -> tuple[Array, Array]:
     template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
-    network = bind(config, weights)
+    network: Network = bind(config, weights)
     next_token, cache = network.start_decoding(
         batch.inputs, beams, template.shape[1], choices, mode
     )

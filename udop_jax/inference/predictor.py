@@ -74,7 +74,7 @@ class Predictor:
         """
         targets = self.vocabulary.encode(target)
         windows = [
-            page_examples(each, self.vocabulary, self.manifest.lengths, prompt, targets)
+            page_examples(each, self.vocabulary, self.manifest.lengths, prompt, lambda *_: targets)
             for each in _listed(document)
         ]
         scores = iter(self._engine.score([window for own in windows for window in own]))

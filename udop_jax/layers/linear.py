@@ -8,6 +8,8 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Float32
 
+NORM_EPSILON = 1e-6
+
 
 def contract(equation: str, left: Array, right: Array) -> Float32[Array, "..."]:
     """An einsum that sums in float32, and never rounds float32 operands on an accelerator."""
@@ -52,10 +54,9 @@ def normal(rngs: nnx.Rngs, shape: tuple[int, ...], deviation: float) -> nnx.Para
 
 
 class RMSNorm(nnx.Module):
-    def __init__(self, width: int, epsilon: float = 1e-6) -> None:
+    def __init__(self, width: int) -> None:
         self.scale = nnx.Param(jnp.ones(width))
-        self.epsilon = epsilon
 
     def __call__(self, x: Float32[Array, "*batch width"]) -> Float32[Array, "*batch width"]:
         mean_square = jnp.square(x).mean(axis=-1, keepdims=True)
-        return x * jax.lax.rsqrt(mean_square + self.epsilon) * self.scale[...]
+        return x * jax.lax.rsqrt(mean_square + NORM_EPSILON) * self.scale[...]

@@ -1,7 +1,7 @@
 """What an objective makes of a document, and the input layout that all objectives share."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
@@ -147,9 +147,12 @@ def page_examples(
     vocabulary: Vocabulary,
     lengths: Lengths,
     prompt: str,
-    targets: Sequence[int],
+    target: Callable[[int, range], Sequence[int]],
 ) -> list[Example]:
-    """The prompt and the plain words of every window of every page, all with the same target."""
+    """The prompt and the plain words of every window of every page.
+
+    `target` takes a page's index and the window's words. Where they lack the answer, return [].
+    """
     prompt_ids = vocabulary.encode(prompt)
     room = lengths.room_after(prompt_ids)
     examples = []
@@ -164,7 +167,7 @@ def page_examples(
                 prompt=prompt_ids,
                 pieces=pieces[words.start : words.stop],
                 boxes=boxes[words],
-                targets=targets,
+                targets=target(number, words),
             )
             for words in windows(costs, [room], OVERLAP)
         ]

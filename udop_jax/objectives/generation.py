@@ -23,7 +23,8 @@ class Generation:
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
-        return page_examples(document, vocabulary, lengths, self.prompt, [FREE] * self.max_tokens)
+        free = [FREE] * self.max_tokens
+        return page_examples(document, vocabulary, lengths, self.prompt, lambda *_: free)
 
     def choices(self, vocabulary: Vocabulary) -> None:
         return None

@@ -19,6 +19,16 @@ from udop_jax.runner.data import DataSettings
 _POSITION = "run/data_position"
 
 
+@dataclasses.dataclass
+class Progress:
+    """Of the checkpoints with the latest one's `criterion`, the highest `score` is the best."""
+
+    step: int
+    data: DataSettings
+    criterion: str | None
+    score: float | None = None
+
+
 def _by_path(state: optax.OptState) -> dict[str, Any]:
     """Plain names, so that a checkpoint does not depend on Optax's classes."""
     return {
@@ -64,18 +74,10 @@ class Checkpointer:
         self._manager = ocp.CheckpointManager(model_dir.resolve(), options=options)
 
     def save(
-        self,
-        step: int,
-        model: Model,
-        optimizer: optax.OptState,
-        data: DataSettings,
-        position: bytes,
-        score: float | None,
+        self, model: Model, optimizer: optax.OptState, progress: Progress, position: bytes
     ) -> None:
-        """The checkpoint with the highest `score` is kept for good."""
-        progress = {"step": step, "score": score, "data": dataclasses.asdict(data)}
         run = {
-            Path(folder.PROGRESS).name: json.dumps(progress).encode(),
+            Path(folder.PROGRESS).name: json.dumps(dataclasses.asdict(progress)).encode(),
             Path(_POSITION).name: position,
         }
         items = ocp.args.Composite(
@@ -83,7 +85,7 @@ class Checkpointer:
             optimizer=ocp.args.StandardSave(_by_path(optimizer)),
             run=folder.Files(run),
         )
-        self._manager.save(step, args=items, force=True)
+        self._manager.save(progress.step, args=items, force=True)
 
     def __enter__(self) -> Self:
         return self

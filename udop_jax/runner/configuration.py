@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import gin
 import pydantic
 
-from udop_jax.errors import UdopError, unknown
+from udop_jax.errors import UdopError, first_line, unknown
 from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.runner.jobs import EvalJob, InferJob, Job, TrainJob
@@ -67,6 +67,8 @@ def parse_job(
     for macro in _macros() - referenced - default_macros:
         raise unknown("macro", macro, referenced)
     job: AnyJob = _build(kind)
+    if isinstance(job, TrainJob) and job.model is None and gin.get_bindings(UdopConfig):
+        raise UdopError("UdopConfig's bindings need a model file, such as models/small.gin")
     return job
 
 
@@ -107,7 +109,7 @@ def _cause(message: str) -> object:
     if found := re.search(r"'(?:\w+\.)*(\w+)' doesn't have a parameter named '(\w+)'", message):
         fields = dataclasses.fields(_CLASSES[found[1]]) if found[1] in _CLASSES else ()
         return unknown(f"parameter of {found[1]}:", found[2], (field.name for field in fields))
-    return message.partition("\n")[0]
+    return first_line(message)
 
 
 def _build(cls: type) -> Any:

@@ -25,6 +25,7 @@ class DataSettings:
     """
 
     task: str
+    fingerprint: str
     split: str
     use_cached: bool
     lengths: Lengths

@@ -2,13 +2,13 @@
 
 import dataclasses
 import itertools
+import numbers
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from udop_jax.documents.document import Document
-from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.objectives.example import FREE, Example, ScoredQuestion
 from udop_jax.runner import registry
@@ -41,8 +41,6 @@ class Evaluation:
         for chunk in self._examples(most_examples):
             scores = np.concatenate(self.engine.score(chunk))
             total, count = total - float(scores.sum()), count + len(scores)
-        if not count:
-            raise UdopError(f"{self.task.name} has no examples in its split '{self.split}'")
         return total / count
 
     def predictions(self, most: int | None = None) -> Iterator[Prediction]:
@@ -57,11 +55,12 @@ class Evaluation:
     def metrics(self, predictions: Iterator[Prediction]) -> dict[str, float]:
         pairs = [(each.target, each.prediction) for each in predictions]
         targets, predicted = [target for target, _ in pairs], [own for _, own in pairs]
-        return {
-            name: float(value)
+        values = {
+            name: getattr(value, "value", value)  # SeqIO's `Scalar` wraps a number.
             for metric in self.task.predict_metric_fns
             for name, value in metric(targets, predicted).items()
         }
+        return {name: float(v) for name, v in values.items() if isinstance(v, numbers.Real)}
 
     def _by_document(
         self, documents: Iterator[Document], question: ScoredQuestion

@@ -29,7 +29,10 @@ def evaluate(job: EvalJob) -> list[dict[str, object]]:
         if evaluation.task.predict_metric_fns:
             file = output / f"{name}-{step:06}.jsonl"
             scores = evaluation.metrics(_written(evaluation.predictions(), file))
-        scores["loss"] = evaluation.loss()
+        # With other labels than the model's, the Task's tag tokens would mean other things to it.
+        record, taught = registry.records(name).get(name), evaluation.engine.model.manifest.tasks
+        if record is None or not record.labels or record in taught.values():
+            scores["loss"] = evaluation.loss()
         rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
         output.mkdir(parents=True, exist_ok=True)
         with (output / f"{name}-metrics.jsonl").open("a") as log:

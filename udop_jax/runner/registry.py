@@ -59,6 +59,11 @@ def tasks_with_split(name: str, split: str) -> list[Task]:
     return found
 
 
+def fingerprint(name: str) -> str:
+    """Changes when a dataset is prepared again with other documents."""
+    return " ".join(getattr(task.source, "fingerprint", "") for task in tasks(name))
+
+
 def use_vocabulary(name: str, vocabulary: Vocabulary) -> None:
     for task in tasks(name):
         task.output_features["inputs"].vocabulary.use(vocabulary)
@@ -110,10 +115,8 @@ def examples(task: Task, split: str, lengths: Lengths, use_cached: bool) -> Iter
         vars(lengths), split, use_cached, shuffle=False, seed=0, try_in_mem_cache=False
     )
     with plain_errors():
-        yield from map(Example.from_features, dataset.as_numpy_iterator())
-
-
-def check_examples(task: Task, split: str, lengths: Lengths, use_cached: bool) -> None:
-    """Repeating a Task that yields nothing would never return."""
-    if next(examples(task, split, lengths, use_cached), None) is None:
-        raise UdopError(f"{task.name} has no examples in its split '{split}'")
+        found = map(Example.from_features, dataset.as_numpy_iterator())
+        if (first := next(found, None)) is None:
+            raise UdopError(f"{task.name} has no examples in its split '{split}'")
+        yield first
+        yield from found

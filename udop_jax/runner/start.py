@@ -54,6 +54,9 @@ def _resumed(job: TrainJob, checkpoint: Path, sharding: Sharding) -> Model:
     _check_vocabulary(job, model, checkpoint)
     if job.model and _architecture(job.model, model.vocabulary) != model.manifest.architecture:
         raise UdopError(f"{checkpoint}: holds another model than MODEL; use a new MODEL_DIR")
+    for name, record in registry.records(job.task).items():
+        if record.labels != model.manifest.tasks.get(name, record).labels:
+            raise UdopError(f"{checkpoint}: the labels of {name} have changed; use a new MODEL_DIR")
     _log.info("Resuming from %s.", checkpoint)
     return model
 

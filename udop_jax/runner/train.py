@@ -17,16 +17,17 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import check_image_size
+from udop_jax.models.udop.batch import DEFAULT_IMAGE_SIZE, check_image_size
 from udop_jax.models.udop.model import bind
 from udop_jax.runner import registry
-from udop_jax.runner.checkpointing import Checkpointer, restore_optimizer, saved_position
+from udop_jax.runner.checkpointing import Checkpointer, Progress, restore_optimizer, saved_position
 from udop_jax.runner.data import Batches, DataSettings
 from udop_jax.runner.jobs import TrainJob
 from udop_jax.runner.logs import MetricLog
@@ -36,8 +37,6 @@ from udop_jax.runner.step import TrainState, TrainStep
 from udop_jax.runner.validation import Validation
 
 _log = logging.getLogger(__name__)
-
-_DEFAULT_IMAGE_SIZE = 224
 
 
 def train(job: TrainJob, config_text: str = "") -> None:
@@ -84,9 +83,10 @@ class _Run:
             jax.device_put(jnp.int32(done), partitioning.state), weights, moments
         )
 
-        own_size = model.manifest.image_size or _DEFAULT_IMAGE_SIZE
+        own_size = model.manifest.image_size or DEFAULT_IMAGE_SIZE
         self.data = DataSettings(
             task=job.task,
+            fingerprint=registry.fingerprint(job.task),
             split=job.split,
             use_cached=job.use_cached,
             lengths=model.manifest.lengths,
@@ -98,7 +98,7 @@ class _Run:
         )
         self.position = saved_position(checkpoint, self.data) if checkpoint else None
         if checkpoint and self.position is None:
-            _log.warning("The data settings have changed, so the data starts from its beginning.")
+            _log.warning("The data or its settings have changed, so it starts from its beginning.")
         if self.data.image_size is None:
             self.manifest = dataclasses.replace(self.manifest, image_size=None)
 
@@ -113,7 +113,8 @@ class _Run:
     def finish(self, config_text: str) -> None:
         job = self.job
         for task in registry.tasks_with_split(job.task, job.split):
-            registry.check_examples(task, job.split, self.data.lengths, job.use_cached)
+            # Fails if there is none: repeating a Task that yields nothing would never return.
+            next(registry.examples(task, job.split, self.data.lengths, job.use_cached))
         self.validation.rehearse(self.engine)
         self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / "config.gin").write_text(config_text, encoding="utf-8")
@@ -124,6 +125,7 @@ class _Run:
             Checkpointer(self.directory, job.keep_checkpoints) as checkpointer,
             MetricLog(train_dir / "metrics.jsonl", train_dir, self.done) as log,
             _stop_requests() as stop,
+            logging_redirect_tqdm([logging.getLogger("udop_jax")]),
             # In a log file, a bar that redraws ten times a second would bury everything else.
             tqdm(
                 total=job.steps,
@@ -138,19 +140,29 @@ class _Run:
                 log.write(number, values)
                 bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
                 bar.update()
-                score = None
-                if self.validation.is_due(number):
-                    score = self.validation.run(self.engine, number)
-                is_due = number % job.checkpoint_period == 0 or number == job.steps
-                if is_due or score is not None or stop.is_set():
-                    self._check_finite(number, "a weight", _norm(self.state.weights))
-                    position = batches.position()
-                    checkpointer.save(
-                        number, self.model, self.state.optimizer, self.data, position, score
-                    )
-                    if stop.is_set() and number < job.steps:
-                        _log.info("Saved step %d; the same command resumes.", number)
-                        raise KeyboardInterrupt
+                self._evaluate_and_save(number, batches, checkpointer, stop.is_set())
+
+    def _evaluate_and_save(
+        self, number: int, batches: Batches, checkpointer: Checkpointer, stopping: bool
+    ) -> None:
+        """An evaluation that fails costs no training: the save comes first, or despite it."""
+        job = self.job
+        stopping &= number < job.steps
+        evaluates = self.validation.is_due(number) and not stopping
+        competes = evaluates and job.best_metric is not None
+        if competes or stopping or number % job.checkpoint_period == 0 or number == job.steps:
+            self._check_finite(number, "a weight", _norm(self.state.weights))
+            progress = Progress(number, self.data, self.validation.criterion)
+            try:
+                if competes:
+                    progress.score = self.validation.run(self.engine, number)
+            finally:
+                checkpointer.save(self.model, self.state.optimizer, progress, batches.position())
+        if evaluates and not competes:
+            self.validation.run(self.engine, number)
+        if stopping:
+            _log.info("Saving step %d; the same command resumes.", number)
+            raise KeyboardInterrupt
 
     def _advance(self, batches: Batches, number: int) -> dict[str, float]:
         started = time.perf_counter()

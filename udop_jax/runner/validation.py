@@ -32,6 +32,12 @@ class Validation(contextlib.ExitStack):
         if job.eval_period and not self._tasks:
             _log.info("%s has no validation split; set EVAL_SPLIT to evaluate.", job.task)
 
+    @property
+    def criterion(self) -> str | None:
+        """What the scores from `run` measure."""
+        job = self._job
+        return job.best_metric and f"{job.best_metric} of {job.task} on {self._split}"
+
     def rehearse(self, engine: Engine) -> None:
         """Finds a misspelt BEST_METRIC now, and not after the first period of training."""
         if self._job.best_metric in (None, "loss"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from udop_jax.errors import UdopError
+from udop_jax.errors import UdopError, first_line
 
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "spiece.model")
 
@@ -31,7 +31,7 @@ def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Pat
             if any(path.glob(pattern)):
                 break
     except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise UdopError(
             f"{source}: no such folder, and the hub did not serve it: {cause}"
         ) from error

@@ -12,9 +12,10 @@ from udop_jax.text.vocabulary import ADDED_TOKENS, EOS, UNKNOWN, Vocabulary
 
 
 def load_vocabulary(source: str) -> Vocabulary:
-    """From a SentencePiece file, a model folder, a Hugging Face folder or a hub name."""
+    """From a SentencePiece file, or from any folder or hub name that stands for a model."""
     path = hugging_face_folder(source)
-    for file in (path, path / "spiece.model", path / "config/spiece.model"):
+    in_run = path.glob("checkpoint_*[0-9]/config/spiece.model")
+    for file in (path, path / "spiece.model", path / "config/spiece.model", *in_run):
         if file.is_file():
             return Vocabulary.from_file(file)
     if not (path / "tokenizer.json").exists():

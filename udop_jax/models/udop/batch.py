@@ -18,6 +18,7 @@ from udop_jax.objectives.example import Example
 
 ABSENT = -1
 CELLS = 1024
+DEFAULT_IMAGE_SIZE = 224
 MAX_IMAGE_SIZE = 2048
 
 _Array = np.ndarray | Array

@@ -1,0 +1,36 @@
+"""Runs the manual's commands and snippets as they are written, but for a few steps only."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.support import ROOT
+from udop_jax.cli.main import run
+
+SHORT = ["--gin.TRAIN_STEPS=2", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README", "docs/training", "docs/prediction", "docs/tasks"])
+def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path/to").symlink_to(real_data)
+    shutil.copy(next((real_data / "funsd").rglob("*.png")), "form.png")
+    if page == "docs/prediction":
+        monkeypatch.setattr("udop_jax.cli.demo.EXPERIMENT", "short.gin")
+        (tmp_path / "short.gin").write_text("include 'experiments/tiny.gin'\nTRAIN_STEPS = 2")
+        assert run(["demo"]) == 0
+
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.S)
+    assert blocks
+    for language, code in blocks:
+        if code.startswith("# my_tasks.py"):
+            (tmp_path / "my_tasks.py").write_text(code)
+        elif language == "python":
+            exec(code, {})
+        elif "FOLDER" not in code:
+            for command in re.findall(r"^udop (.*)", code.replace("\\\n", ""), re.M):
+                assert run(shlex.split(command) + SHORT * command.startswith("train")) == 0, command
