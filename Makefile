@@ -6,6 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 demo: .venv/.product
 	$(BIN)/udop demo
+	@echo "(First put udop on your path: source .venv/bin/activate)"
 
 test: .venv/.tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"

@@ -30,10 +30,15 @@ def test_words_read_the_same_in_each_of_jsons_encodings(tmp_path, encoding):
         ("a.json", "[1]", "not a JSON file"),
         ("a.json", "[" * 100_000, "not a JSON file"),
         ("a.json", '{"pages": []}', "0 pages"),
-        ("a.json", '{"pages": [{"words": []}]}', "'width' is missing"),
+        ("a.json", '{"pages": [{"words": []}]}', "pages.0.width: Field required"),
+        (
+            "a.json",
+            '{"pages": [{"width": 9, "height": 9, "words": [{"text": 1}]}]}',
+            "words.0.text",
+        ),
         ("a.png", "text", "not an image"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)

@@ -131,7 +131,7 @@ def test_fine_tuning_starts_from_the_checkpoints_weights(model_folder, model, tm
     }
     bindings = [f"--gin.{name}={value}" for name, value in macros.items()]
     assert run(["train", "--gin_file=runs/finetune.gin", *bindings]) == 0
-    assert "New: nothing" in caplog.text
+    assert "none are new" in caplog.text
     tuned = folder.load_model(tmp_path / "checkpoint_1")
     np.testing.assert_allclose(
         tuned.weights["token_embedding"], model.weights["token_embedding"], atol=1e-5

@@ -45,10 +45,10 @@ def warm_start(source: Model, config: UdopConfig, seed: int) -> WarmStart:
     used = [path for path in loaded if path in weights]
     if added := config.vocabulary_size - len(tokens):
         new.append(f"the last {added:,} rows of token_embedding")
-    report = (
-        f"Loaded {sum(loaded[path].size for path in used):,} parameters: {_groups(used)}.\n"
-        f"New: {', '.join(new) or 'nothing'}."
-    )
+    count = sum(loaded[path].size for path in used)
+    report = f"Loaded all {count:,} parameters; none are new."
+    if new:
+        report = f"Loaded {count:,} parameters: {_groups(used)}.\nNew: {', '.join(new)}."
     if unused := [path for path in loaded if path not in weights]:
         report += f"\nLeft out: {', '.join(unused)}."
     return WarmStart(traverse_util.unflatten_dict(weights, sep="/"), report)

@@ -7,7 +7,9 @@ EXPERIMENT = "experiments/tiny.gin"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default=Path("udop-demo"), help="(default: udop-demo)")
+    parser.add_argument(
+        "--out", type=Path, default=Path("udop-demo"), help="for the model (default: udop-demo)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

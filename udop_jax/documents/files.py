@@ -3,7 +3,8 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+
+import pydantic
 
 from udop_jax.documents import cord, funsd
 from udop_jax.documents.document import Document, Page
@@ -11,6 +12,24 @@ from udop_jax.documents.images import PageImage, load_image, upright
 from udop_jax.errors import UdopError, reading
 
 MAX_FILE_BYTES = 512 * 2**20
+
+
+class _Word(pydantic.BaseModel):
+    text: str
+    box: tuple[
+        pydantic.FiniteFloat, pydantic.FiniteFloat, pydantic.FiniteFloat, pydantic.FiniteFloat
+    ]
+    line: int | None = None
+
+
+class _Page(pydantic.BaseModel):
+    width: float
+    height: float
+    words: list[_Word]
+
+
+class _WordsFile(pydantic.BaseModel):
+    pages: list[_Page]
 
 
 def read(file: str | os.PathLike[str], ocr: str | os.PathLike[str] | None = None) -> Document:
@@ -24,6 +43,8 @@ def read(file: str | os.PathLike[str], ocr: str | os.PathLike[str] | None = None
         if ocr is not None:
             raise UdopError(f"{path}: only an image takes an OCR file")
         return _read_words(path, path.stem, None)
+    if path.suffix.lower() == ".pdf":
+        raise UdopError(f"{path}: PDFs are not read; give each page's image and words")
     with reading(path, "an image"):
         image, _ = load_image(_contents(path))
     if ocr is None and not path.with_suffix(".json").exists():
@@ -58,18 +79,24 @@ def _read_words(path: Path, name: str, image: PageImage | None) -> Document:
             return funsd.parse(name, content, image or funsd.image_of(path))
         if "valid_line" in content:
             return cord.parse(name, content, image)
-        pages = content["pages"]
+        try:
+            pages = _WordsFile.model_validate(content).pages
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            cause = f"{place}: {first['msg']}" if place else 'expected {"pages": [...]}'
+            raise ValueError(cause) from error
         if not pages or (image is not None and len(pages) > 1):
             raise UdopError(f"has {len(pages)} pages" + (" for one image" if image else ""))
         return Document(tuple(_page(page, image) for page in pages), name)
 
 
-def _page(content: dict[str, Any], image: PageImage | None) -> Page:
-    words = content["words"]
+def _page(content: _Page, image: PageImage | None) -> Page:
+    lines = [word.line for word in content.words if word.line is not None]
     return Page.from_words(
-        [word["text"] for word in words],
-        [word["box"] for word in words],
+        [word.text for word in content.words],
+        [word.box for word in content.words],
         image=image,
-        size=(content["width"], content["height"]),
-        lines=[word["line"] for word in words] if all("line" in word for word in words) else None,
+        size=(content.width, content.height),
+        lines=lines if len(lines) == len(content.words) else None,
     )

@@ -89,7 +89,7 @@ class Predictor:
 def _listed(document: Any) -> list[Document]:
     documents = list(document) if isinstance(document, list | tuple) else [document]
     if not all(isinstance(each, Document) for each in documents):
-        raise UdopError("expected a Document or a list of them; udop_jax.read opens a file as one")
+        raise UdopError("expected a Document or a list; see udop_jax.read and Document(pages)")
     return documents
 
 

@@ -56,6 +56,7 @@ def train(job: TrainJob, config_text: str = "") -> None:
         return
     with Validation(job, done) as validation:
         _Run(job, done, saved.get(done), validation).finish(config_text)
+    _log.info("Saved step %d in %s.", job.steps, job.model_dir)
 
 
 class _Run:

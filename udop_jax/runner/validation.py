@@ -28,7 +28,12 @@ class Validation(contextlib.ExitStack):
         )
         self._tasks = registry.tasks_with_split(job.task, self._split) if wanted else []
         if job.best_metric and not self._tasks:
-            raise UdopError("BEST_METRIC needs evaluation; set EVAL_SPLIT and EVAL_PERIOD")
+            unset = f"{job.task} has no validation split: set EVAL_SPLIT"
+            reason = unset if job.eval_period else "EVAL_PERIOD is 0: raise it"
+            raise UdopError(
+                f"BEST_METRIC = '{job.best_metric}' needs evaluation, but {reason}; "
+                "or give --gin.BEST_METRIC=None"
+            )
         if job.eval_period and not self._tasks:
             _log.info("%s has no validation split; set EVAL_SPLIT to evaluate.", job.task)
 

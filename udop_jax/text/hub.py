@@ -33,6 +33,6 @@ def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Pat
     except (OSError, ValueError) as error:
         cause = first_line(error)
         raise UdopError(
-            f"{source}: no such folder, and the hub did not serve it: {cause}"
+            f"{source}: no such folder. Nor did the hub serve it, which said: {cause}"
         ) from error
     return path

@@ -131,6 +131,8 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """A prompt or target, in which added tokens may be spelt out. Adds no EOS."""
+        if not isinstance(text, str):
+            raise UdopError(f"a prompt or target must be a string, not {type(text).__name__}")
         ids: list[int] = []
         for is_added, run in itertools.groupby(
             _TOKEN_LIKE.split(text), _ADDED_OFFSETS.__contains__
