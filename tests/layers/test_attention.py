@@ -51,8 +51,8 @@ def value_and_gradients(attention, arguments):
     ("back_end", "dtype", "length", "tolerance"),
     [
         ("blockwise", "float32", 5, 1e-5),
-        ("blockwise", "float32", 131, 1e-5),
-        ("blockwise", "bfloat16", 128, 2e-2),
+        ("blockwise", "float32", 731, 1e-5),
+        ("blockwise", "bfloat16", 640, 2e-2),
         ("dense", "float32", 20, 1e-5),
     ],
 )
@@ -67,9 +67,9 @@ def test_values_and_gradients_are_those_of_plain_attention(
 
 @pytest.mark.parametrize(("back_end", "holds_all"), [("blockwise", False), ("dense", True)])
 def test_only_the_dense_path_holds_all_scores(back_end, holds_all):
-    arguments = problem("encoder", 512)
+    arguments = problem("encoder", 2048)
     gradient = jax.grad(lambda *xs: ours(back_end, "bfloat16")(*xs).sum(), (0, 1, 2, 3))
-    assert ("[2,3,512,512]" in str(jax.make_jaxpr(gradient)(*arguments))) == holds_all
+    assert ("[2,3,2048,2048]" in str(jax.make_jaxpr(gradient)(*arguments))) == holds_all
 
 
 @pytest.mark.parametrize(("limit", "signed"), [(128, True), (100, True), (128, False)])

@@ -1,4 +1,6 @@
 import dataclasses
+import math
+import re
 
 import jax
 import numpy as np
@@ -86,6 +88,13 @@ def test_padding_and_neighbours_change_no_score(model):
         np.testing.assert_allclose(
             together.log_probability[row, : len(each.targets)], alone.log_probability[0], atol=1e-4
         )
+
+
+def test_training_never_holds_a_number_for_each_head_and_pair_of_positions(model):
+    config, batch = model.manifest.architecture, collate([example(model, invoice())], 224, 2048, 64)
+    gradient = jax.grad(lambda weights: Loss()(bind(config, weights), batch, Mode())[0])
+    shapes = re.findall(r"f32\[([\d,]+)\]", str(jax.make_jaxpr(gradient)(model.weights)))
+    assert max(math.prod(map(int, shape.split(","))) for shape in shapes) < config.heads * 2048**2
 
 
 def test_bfloat16_stays_close_to_float32(model):

@@ -14,7 +14,7 @@ from flax import traverse_util
 from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
 from udop_jax.checkpoints.torch_names import from_torch
 from udop_jax.errors import UdopError, first_line, reading
-from udop_jax.layers.linear import NORM_EPSILON
+from udop_jax.layers.norms import NORM_EPSILON
 from udop_jax.layers.patches import PATCH_SIZE
 from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights

@@ -60,7 +60,7 @@ def _pairs(config: UdopConfig) -> Iterator[tuple[str, str | list[str], _Layout]]
             yield f"{path}_norm/scale", [f"{layer}.layer_norm.weight" for layer in layers], _SAME
             for ours, theirs in kernels.items():
                 names = [f"{layer}.{module}.{theirs}.weight" for layer in layers]
-                yield f"{path}/{ours}", names, _LINEAR
+                yield f"{path}/{ours}/kernel", names, _LINEAR
 
 
 def from_torch(tensors: Tensors, config: UdopConfig) -> Weights:

@@ -16,9 +16,10 @@ Queries = Float[Array, "batch heads queries size"]
 Keys = Float[Array, "batch heads keys size"]
 Mask = Bool[Array, "#batch #queries keys"]
 
-QUERY_BLOCK = 64
-"""The most queries whose scores exist at one time."""
+BLOCK_SCORES = 2**18
+"""About how many of a head's scores exist at one time."""
 
+_FEWEST_QUERIES = 64
 _MASKED = -1e30
 
 
@@ -73,10 +74,11 @@ class _Saved(NamedTuple):
 
 
 def _scan_blocks(
-    body: Callable[[Any, Any], tuple[Any, Any]], carry: Any, per_query: Any, length: int
+    body: Callable[[Any, Any], tuple[Any, Any]], carry: Any, per_query: Any, keys: Keys
 ) -> tuple[Any, Any]:
     """`lax.scan` over blocks of the second last axis. Arrays of size 1 there go to every block."""
-    count = -(-length // QUERY_BLOCK)
+    length = per_query[0].shape[-2]
+    count = -(-length // max(BLOCK_SCORES // keys.shape[-2], _FEWEST_QUERIES))
     size = -(-length // count)
     if count == 1:
         return body(carry, per_query)
@@ -109,6 +111,8 @@ def _blockwise_forward(
     dtype: DTypeLike,
 ) -> tuple[Queries, _Saved]:
     queries, keys, values = (x.astype(dtype) for x in (queries, keys, values))
+    # Or JAX sees that all layers share the bias, and keeps it, dense, outside their loop.
+    queries, mask, bias = jax.lax.optimization_barrier((queries, mask, bias))
 
     def block(_: None, rows: tuple[Array, ...]) -> tuple[None, tuple[Array, Array]]:
         queries, mask, buckets = rows
@@ -120,7 +124,7 @@ def _blockwise_forward(
         return None, (output, peak + jnp.log(total))
 
     rows = (queries, mask, bias and bias.buckets)
-    _, (output, log_total) = _scan_blocks(block, None, rows, queries.shape[-2])
+    _, (output, log_total) = _scan_blocks(block, None, rows, keys)
     return output, _Saved(queries, keys, values, mask, bias, output, log_total)
 
 
@@ -151,7 +155,7 @@ def _blockwise_backward(
     rows = (saved.queries, saved.mask, bias and bias.buckets, saved.log_total, d_output, d_mean)
     zeros = jnp.zeros(keys.mT.shape, jnp.float32)
     sums = (zeros, zeros, bias and jnp.zeros_like(bias.table))
-    (d_keys, d_values, d_table), d_queries = _scan_blocks(block, sums, rows, d_output.shape[-2])
+    (d_keys, d_values, d_table), d_queries = _scan_blocks(block, sums, rows, keys)
     d_bias = None if bias is None else RelativeBias(d_table, None)  # type: ignore[arg-type]
     return d_queries, d_keys.mT, d_values.mT, None, d_bias
 

@@ -1,6 +1,7 @@
-"""Matrix products in mixed precision, and the layers that are little more than one."""
+"""Matrix products in mixed precision."""
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Float32
 
-NORM_EPSILON = 1e-6
+_Operands = tuple[Array, list[Array]]
 
 
 def contract(equation: str, left: Array, right: Array) -> Float32[Array, "..."]:
@@ -20,43 +21,57 @@ def contract(equation: str, left: Array, right: Array) -> Float32[Array, "..."]:
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _product(x: Array, kernel: Array, dtype: DTypeLike) -> Array:
-    return _product_forward(x, kernel, dtype)[0]
+def _product(x: Array, kernels: list[Array], dtype: DTypeLike) -> Array:
+    """From [rows, inputs] to [rows, kernels, outputs]."""
+    return _product_forward(x, kernels, dtype)[0]
 
 
-def _product_forward(
-    x: Array, kernel: Array, dtype: DTypeLike
-) -> tuple[Array, tuple[Array, Array]]:
-    operands = x.astype(dtype), kernel.astype(dtype)
-    return contract("ni,io->no", *operands), operands
+def _joined(kernels: list[Array], dtype: DTypeLike) -> Array:
+    return jnp.stack([kernel.astype(dtype) for kernel in kernels], axis=1)
 
 
-def _product_backward(
-    dtype: DTypeLike, operands: tuple[Array, Array], gradient: Array
-) -> tuple[Array, Array]:
+def _product_forward(x: Array, kernels: list[Array], dtype: DTypeLike) -> tuple[Array, _Operands]:
+    x = x.astype(dtype)
+    return contract("ni,iko->nko", x, _joined(kernels, dtype)), (x, kernels)
+
+
+def _product_backward(dtype: DTypeLike, operands: _Operands, gradient: Array) -> _Operands:
     # Left to itself, autodiff keeps the gradient in float32, which halves these products' speed.
-    (x, kernel), gradient = operands, gradient.astype(dtype)
-    return contract("no,io->ni", gradient, kernel), contract("ni,no->io", x, gradient)
+    (x, kernels), gradient = operands, gradient.astype(dtype)
+    d_x = contract("nko,iko->ni", gradient, _joined(kernels, dtype))
+    return d_x, list(jnp.unstack(contract("ni,nko->iko", x, gradient), axis=1))
 
 
 _product.defvjp(_product_forward, _product_backward)
-
-
-def project(
-    x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"], dtype: DTypeLike
-) -> Float32[Array, "*batch outputs"]:
-    """`x @ kernel`, with operands of `dtype` in both the forward and the backward pass."""
-    return _product(x.reshape(-1, x.shape[-1]), kernel, dtype).reshape(*x.shape[:-1], -1)
 
 
 def normal(rngs: nnx.Rngs, shape: tuple[int, ...], deviation: float) -> nnx.Param:
     return nnx.Param(jax.random.normal(rngs.params(), shape) * deviation)
 
 
-class RMSNorm(nnx.Module):
-    def __init__(self, width: int) -> None:
-        self.scale = nnx.Param(jnp.ones(width))
+class Linear(nnx.Module):
+    """Takes operands of `dtype` in both the forward and the backward pass."""
 
-    def __call__(self, x: Float32[Array, "*batch width"]) -> Float32[Array, "*batch width"]:
-        mean_square = jnp.square(x).mean(axis=-1, keepdims=True)
-        return x * jax.lax.rsqrt(mean_square + NORM_EPSILON) * self.scale[...]
+    def __init__(
+        self, inputs: int, outputs: int, rngs: nnx.Rngs, *, biased: bool, gain: float = 1.0
+    ) -> None:
+        """`gain` is the deviation of the first outputs, for inputs of unit variance."""
+        self.kernel = normal(rngs, (inputs, outputs), gain * inputs**-0.5)
+        self.bias = nnx.Param(jnp.zeros(outputs)) if biased else None
+
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], dtype: DTypeLike
+    ) -> Float32[Array, "*batch outputs"]:
+        return together([self], x, dtype)[0]
+
+
+def together(
+    linears: Sequence[Linear], x: Float[Array, "*batch inputs"], dtype: DTypeLike
+) -> list[Float32[Array, "*batch outputs"]]:
+    """Applies layers of one shape to the same input in a single product, which is faster."""
+    flat = _product(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
+    outputs = jnp.unstack(flat.reshape(*x.shape[:-1], *flat.shape[1:]), axis=-2)
+    return [
+        y if each.bias is None else y + each.bias[...]
+        for each, y in zip(linears, outputs, strict=True)
+    ]

@@ -1,6 +1,7 @@
-"""T5's encoder and decoder layers: pre-norm, no biases, ReLU."""
+"""Pre-norm encoder and decoder layers, as in T5 and in the vision transformer."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -9,13 +10,31 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float32, Int
 
-from udop_jax.layers.attention import Keys, Mask, attend
-from udop_jax.layers.linear import RMSNorm, normal, project
+from udop_jax.layers.attention import Keys, Mask, Queries, attend
+from udop_jax.layers.linear import Linear, together
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.relative_bias import RelativeBias
 
 States = Float32[Array, "batch length width"]
+Bias = RelativeBias | None
 Layer = TypeVar("Layer", bound=nnx.Module)
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """What sets one kind of pre-norm transformer apart from another."""
+
+    norm: type[RMSNorm]
+    activation: Callable[[Array], Array]
+    biased: bool
+    scales_scores: bool
+
+
+T5 = Family(RMSNorm, jax.nn.relu, biased=False, scales_scores=False)
+VIT = Family(
+    LayerNorm, functools.partial(jax.nn.gelu, approximate=False), biased=True, scales_scores=True
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +43,7 @@ class LayerShape:
     heads: int
     head_size: int
     feed_forward: int
+    family: Family = T5
 
 
 class KeysValues(NamedTuple):
@@ -41,78 +61,94 @@ class Cache(NamedTuple):
 class Attention(nnx.Module):
     def __init__(self, shape: LayerShape, rngs: nnx.Rngs) -> None:
         width, inner = shape.width, shape.heads * shape.head_size
+        linear = functools.partial(Linear, rngs=rngs, biased=shape.family.biased)
         self.head_size = shape.head_size
         # T5 leaves scores unscaled, and starts with smaller queries instead.
-        self.query = normal(rngs, (width, inner), (width * shape.head_size) ** -0.5)
-        self.key = normal(rngs, (width, inner), width**-0.5)
-        self.value = normal(rngs, (width, inner), width**-0.5)
-        self.output = normal(rngs, (inner, width), inner**-0.5)
+        self.query_scale = shape.head_size**-0.5 if shape.family.scales_scores else 1.0
+        self.query = linear(width, inner, gain=shape.head_size**-0.5 / self.query_scale)
+        self.key = linear(width, inner)
+        self.value = linear(width, inner)
+        self.output = linear(inner, width)
 
-    def _heads(self, x: States, kernel: nnx.Param, mode: Mode) -> Keys:
-        projected = project(x, kernel[...], mode.dtype)
-        return projected.reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2)
+    def _heads(self, x: States, linears: list[Linear], mode: Mode) -> list[Keys]:
+        if x.shape[1] > 1:
+            outputs = together(linears, x, mode.dtype)
+        else:  # In decoding, joining the kernels would cost more than the product.
+            outputs = [linear(x, mode.dtype) for linear in linears]
+        return [y.reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2) for y in outputs]
+
+    def queries(self, x: States, mode: Mode) -> Queries:
+        return self._heads(x, [self.query], mode)[0]
 
     def keys_values(self, x: States, mode: Mode) -> KeysValues:
-        return KeysValues(self._heads(x, self.key, mode), self._heads(x, self.value, mode))
+        return KeysValues(*self._heads(x, [self.key, self.value], mode))
+
+    def queries_keys_values(self, x: States, mode: Mode) -> tuple[Queries, KeysValues]:
+        queries, *source = self._heads(x, [self.query, self.key, self.value], mode)
+        return queries, KeysValues(*source)
 
     def __call__(
-        self, x: States, source: KeysValues, mask: Mask, bias: RelativeBias | None, mode: Mode
+        self, queries: Queries, source: KeysValues, mask: Mask, bias: Bias, mode: Mode
     ) -> States:
         # As in T5X, all queries share one dropout mask, which is the same as dropping values.
         values = mode.dropout(source.values, mask_shape=(*source.values.shape[:-1], 1))
-        queries = self._heads(x, self.query, mode)
         mixed = attend(
-            queries, source.keys, values, mask, bias, dtype=mode.dtype, back_end=mode.attention
-        )
-        return project(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1), self.output[...], mode.dtype)
+            queries * self.query_scale,
+            source.keys,
+            values,
+            mask,
+            bias,
+            dtype=mode.dtype,
+            back_end=mode.attention,
+        ).swapaxes(1, 2)
+        return self.output(mixed.reshape(*mixed.shape[:2], -1), mode.dtype)
 
 
 class FeedForward(nnx.Module):
     def __init__(self, shape: LayerShape, rngs: nnx.Rngs) -> None:
-        self.expand = normal(rngs, (shape.width, shape.feed_forward), shape.width**-0.5)
-        self.reduce = normal(rngs, (shape.feed_forward, shape.width), shape.feed_forward**-0.5)
+        self.activation = shape.family.activation
+        self.expand = Linear(shape.width, shape.feed_forward, rngs, biased=shape.family.biased)
+        self.reduce = Linear(shape.feed_forward, shape.width, rngs, biased=shape.family.biased)
 
     def __call__(self, x: States, mode: Mode) -> States:
-        hidden = jax.nn.relu(mode.dropout(project(x, self.expand[...], mode.dtype)))
-        return project(hidden, self.reduce[...], mode.dtype)
+        hidden = self.activation(mode.dropout(self.expand(x, mode.dtype)))
+        return self.reduce(hidden, mode.dtype)
 
 
 class EncoderLayer(nnx.Module):
     def __init__(self, shape: LayerShape, rngs: nnx.Rngs) -> None:
-        self.attention_norm = RMSNorm(shape.width)
+        self.attention_norm = shape.family.norm(shape.width)
         self.attention = Attention(shape, rngs)
-        self.feed_forward_norm = RMSNorm(shape.width)
+        self.feed_forward_norm = shape.family.norm(shape.width)
         self.feed_forward = FeedForward(shape, rngs)
 
-    def __call__(self, x: States, mask: Mask, bias: RelativeBias, mode: Mode) -> States:
-        normed = self.attention_norm(x)
-        source = self.attention.keys_values(normed, mode)
-        x += mode.dropout(self.attention(normed, source, mask, bias, mode))
+    def __call__(self, x: States, mask: Mask, bias: Bias, mode: Mode) -> States:
+        queries, source = self.attention.queries_keys_values(self.attention_norm(x), mode)
+        x += mode.dropout(self.attention(queries, source, mask, bias, mode))
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode))
 
 
 class DecoderLayer(nnx.Module):
     def __init__(self, shape: LayerShape, rngs: nnx.Rngs) -> None:
-        self.attention_norm = RMSNorm(shape.width)
+        self.attention_norm = shape.family.norm(shape.width)
         self.attention = Attention(shape, rngs)
-        self.cross_attention_norm = RMSNorm(shape.width)
+        self.cross_attention_norm = shape.family.norm(shape.width)
         self.cross_attention = Attention(shape, rngs)
-        self.feed_forward_norm = RMSNorm(shape.width)
+        self.feed_forward_norm = shape.family.norm(shape.width)
         self.feed_forward = FeedForward(shape, rngs)
 
     def __call__(
         self,
         x: States,
         mask: Mask,
-        bias: RelativeBias,
+        bias: Bias,
         memory: KeysValues,
         memory_mask: Mask,
         mode: Mode,
         cache: Cache | None = None,
     ) -> tuple[States, KeysValues]:
         """Also returns its own keys and values. Consecutive rows (beams) may share a memory."""
-        normed = self.attention_norm(x)
-        source = self.attention.keys_values(normed, mode)
+        queries, source = self.attention.queries_keys_values(self.attention_norm(x), mode)
         if cache is not None:
             source = jax.tree.map(
                 lambda past, new: jax.lax.dynamic_update_slice_in_dim(
@@ -121,9 +157,10 @@ class DecoderLayer(nnx.Module):
                 cache.past,
                 source,
             )
-        x += mode.dropout(self.attention(normed, source, mask, bias, mode))
+        x += mode.dropout(self.attention(queries, source, mask, bias, mode))
         normed = self.cross_attention_norm(x).reshape(len(memory.keys), -1, x.shape[-1])
-        recalled = self.cross_attention(normed, memory, memory_mask, None, mode)
+        queries = self.cross_attention.queries(normed, mode)
+        recalled = self.cross_attention(queries, memory, memory_mask, None, mode)
         x += mode.dropout(recalled.reshape(x.shape))
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode)), source
 

@@ -9,8 +9,9 @@ from jaxtyping import Array, Int
 
 from udop_jax.layers import transformer
 from udop_jax.layers.attention import Mask
-from udop_jax.layers.linear import RMSNorm, normal
+from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.norms import RMSNorm
 from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, causal_buckets
 from udop_jax.layers.transformer import Cache, DecoderLayer, KeysValues, States
 from udop_jax.models.udop.config import UdopConfig

@@ -6,9 +6,10 @@ from flax import nnx
 from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import transformer
-from udop_jax.layers.linear import RMSNorm, normal
+from udop_jax.layers.linear import Linear, normal
 from udop_jax.layers.mode import Mode
-from udop_jax.layers.patches import PatchEmbedding, patchify
+from udop_jax.layers.norms import RMSNorm
+from udop_jax.layers.patches import PATCH_VALUES, normalised, patchify
 from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, signed_buckets, summed
 from udop_jax.layers.transformer import EncoderLayer, States
 from udop_jax.models.udop.batch import ABSENT, CELLS, Inputs
@@ -55,7 +56,9 @@ class Encoder(nnx.Module):
     def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
         table = (BUCKETS, config.heads)
         released = not config.paper_variant
-        self.patch_embedding = PatchEmbedding(config.width, _PATCH_DEVIATION, rngs)
+        self.patch_embedding = Linear(
+            PATCH_VALUES, config.width, rngs, biased=True, gain=_PATCH_DEVIATION
+        )
         self.cell_embedding = CellEmbedding(config.width, rngs) if released else None
         self.sequence_bias = normal(rngs, table, config.width**-0.5) if released else None
         self.horizontal_bias, self.vertical_bias = map(nnx.Param, _locality(config.heads))
@@ -73,7 +76,9 @@ class Encoder(nnx.Module):
             patches = patchify(jnp.asarray(inputs.pixels))
             own = jnp.take_along_axis(patches, inputs.patches[..., None], axis=1)
             x += jnp.where(
-                (inputs.patches != ABSENT)[..., None], self.patch_embedding(own, mode), 0
+                (inputs.patches != ABSENT)[..., None],
+                self.patch_embedding(normalised(own), mode.dtype),
+                0,
             )
         if self.cell_embedding is not None:
             x += self.cell_embedding(jnp.asarray(inputs.cells))
