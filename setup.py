@@ -4,5 +4,5 @@ from setuptools import find_packages, setup
 
 setup(
     packages=find_packages(include=["udop_jax", "udop_jax.*"]),
-    package_data={"udop_jax": ["py.typed", "gin/*/*.gin"]},
+    package_data={"udop_jax": ["py.typed", "gin/*/*.gin", "reports/templates/*"]},
 )

@@ -8,7 +8,7 @@ import numpy as np
 import seqio
 import tensorflow as tf
 
-from udop_jax.documents.synthetic import invoice
+from udop_jax.documents import synthetic
 from udop_jax.tensorflow_bridge import call_numpy
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.vocabulary import EOS, UNKNOWN, Vocabulary
@@ -16,7 +16,8 @@ from udop_jax.text.vocabulary import EOS, UNKNOWN, Vocabulary
 
 @functools.cache
 def _offline_vocabulary() -> Vocabulary:
-    return Vocabulary.train((" ".join(invoice(seed).pages[0].words) for seed in range(200)), 1000)
+    pages = (synthetic.page(seed).pages[0] for seed in range(200))
+    return Vocabulary.train((" ".join(page.words) for page in pages), 1000)
 
 
 class TaskVocabulary(seqio.Vocabulary):
@@ -64,8 +65,11 @@ OUTPUT_FEATURES = {
     "boxes": seqio.ContinuousFeature(dtype=tf.float32, rank=2),
     "image": seqio.ContinuousFeature(dtype=tf.string, rank=0),
     "targets": seqio.Feature(VOCABULARY),
+    "masked_patches": seqio.ContinuousFeature(dtype=tf.bool, rank=1, required=False),
+    "characters": seqio.ContinuousFeature(dtype=tf.int32, rank=1, required=False),
+    "character_boxes": seqio.ContinuousFeature(dtype=tf.float32, rank=2, required=False),
 }
-"""`boxes` has a row from 0 to 1 for each input token; `image` is a file's bytes, or empty."""
+"""An `Example`'s arrays, and its image as a file's bytes. What a Task does not use is empty."""
 
 
 def use_vocabulary(source: Vocabulary | str | os.PathLike[str]) -> None:

@@ -1,6 +1,8 @@
 """Writes documents as a TFDS dataset."""
 
+import hashlib
 import json
+import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +14,7 @@ import tensorflow_datasets as tfds
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.tasks import records
-from udop_jax.tasks.sources import DESCRIPTION, SYNTHETIC, dataset_folder
+from udop_jax.tasks.sources import DESCRIPTION, DRAWN, dataset_folder
 
 
 def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, int]:
@@ -20,19 +22,25 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
 
     An earlier dataset of ours by this name is replaced, but only once the new one is whole.
     """
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name == SYNTHETIC:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in DRAWN:
         raise UdopError(
-            f"'{name}' cannot name a dataset: use a-z, then a-z, 0-9 or _, and not '{SYNTHETIC}'"
+            f"'{name}' cannot name a dataset: use a-z, then a-z, 0-9 or _, "
+            f"and not {' or '.join(DRAWN)}"
         )
     folder = dataset_folder(name)
     if folder.exists() and not (folder / DESCRIPTION).exists():
         raise UdopError(f"{folder}: holds a dataset that udop did not prepare; choose another name")
     labels: set[str] = set()
+    with_images: set[str] = set()
+    digest = hashlib.sha256()
 
-    def keyed(documents: Iterable[Document]) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, document in enumerate(documents):
+    def keyed(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, document in enumerate(splits[split]):
             labels.update(entity.label for entity in document.entities if entity.label)
-            yield number, records.to_record(document)
+            with_images.update(split for page in document.pages if page.image is not None)
+            record = records.to_record(document)
+            digest.update(pickle.dumps(record, protocol=5))
+            yield number, record
 
     data_dir = folder.parent.parent
     data_dir.mkdir(parents=True, exist_ok=True)
@@ -41,7 +49,7 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
             name=name,
             version=records.VERSION,
             features=records.FEATURES,
-            split_datasets={split: keyed(documents) for split, documents in splits.items()},
+            split_datasets={split: keyed(split) for split in splits},
             data_dir=work,
             description="Documents with words and boxes, prepared by udop-jax.",
         )
@@ -52,7 +60,12 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
         except RuntimeError as error:
             raise error.__cause__ if isinstance(error.__cause__, UdopError) else error from None
         built = Path(builder.data_dir)
-        (built / DESCRIPTION).write_text(json.dumps({"labels": sorted(labels)}, indent=2))
+        description = {
+            "labels": sorted(labels),
+            "has_images": bool(with_images),
+            "fingerprint": digest.hexdigest()[:16],
+        }
+        (built / DESCRIPTION).write_text(json.dumps(description, indent=2))
         folder.parent.mkdir(exist_ok=True)
         if folder.exists():
             folder.rename(Path(work, "replaced"))

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pydantic
 import tensorflow_datasets as tfds
 
 from udop_jax.documents.document import Document, Entity, Page
 from udop_jax.documents.images import encoded
+from udop_jax.documents.labels import Labels
 
 VERSION = "1.0.0"
 
@@ -28,13 +30,22 @@ FEATURES = tfds.features.FeaturesDict(
 )
 
 
-def to_record(document: Document) -> dict[str, Any]:
+class _Annotations(pydantic.BaseModel):
+    entities: tuple[Entity, ...]
+    labels: Labels
+
+
+def to_record(document: Document, image_format: str = "PNG") -> dict[str, Any]:
+    """`image_format` is for the images that are not files already."""
     pages = document.pages
-    annotations = {"entities": [dataclasses.asdict(entity) for entity in document.entities]}
+    annotations = {
+        "entities": [vars(entity) for entity in document.entities],
+        "labels": dataclasses.asdict(document.labels),
+    }
     return {
         "name": document.name.encode(errors="replace"),
         "sizes": np.array([page.size for page in pages], np.float64),
-        "images": np.array([encoded(page.image) for page in pages], object),
+        "images": np.array([encoded(page.image, image_format) for page in pages], object),
         "word_counts": np.array([len(page.words) for page in pages], np.int64),
         "words": np.array([w.encode(errors="replace") for p in pages for w in p.words], object),
         "boxes": np.concatenate([page.boxes for page in pages]),
@@ -52,8 +63,5 @@ def from_record(record: Mapping[str, Any]) -> Document:
             *per_word, record["sizes"], record["images"], strict=True
         )
     )
-    entities = tuple(
-        Entity(entity["label"], tuple(entity["words"]), entity["page"])
-        for entity in json.loads(record["annotations"])["entities"]
-    )
-    return Document(pages, record["name"].decode(), entities)
+    annotations = _Annotations(**json.loads(record["annotations"]))
+    return Document(pages, record["name"].decode(), annotations.entities, annotations.labels)

@@ -1,9 +1,9 @@
-"""SeqIO sources of stored documents: a prepared TFDS dataset, or invoices drawn on demand."""
+"""SeqIO sources of stored documents: a prepared TFDS dataset, or pages drawn on demand."""
 
 import abc
-import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from udop_jax.tasks import records
 from udop_jax.tensorflow_bridge import call_numpy, plain_errors
 
 DESCRIPTION = "udop.json"
-SYNTHETIC = "synthetic"
+SYNTHETIC, SYNTHETIC_SLIPS = "synthetic", "synthetic_slips"
+DRAWN = {SYNTHETIC: synthetic.page, SYNTHETIC_SLIPS: synthetic.slip}
 
 
 def data_dir() -> Path:
@@ -43,6 +44,15 @@ class DocumentSource(seqio.DataSource):
     @abc.abstractmethod
     def labels(self) -> tuple[str, ...]:
         """The entity labels that occur."""
+
+    @property
+    @abc.abstractmethod
+    def has_images(self) -> bool: ...
+
+    @property
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """Differs between datasets whose documents differ."""
 
     @property
     def supports_arbitrary_sharding(self) -> bool:
@@ -71,13 +81,20 @@ class PreparedSource(DocumentSource):
         return dataset_folder(self._name)
 
     @property
+    def _description(self) -> dict[str, Any]:
+        return dict(json.loads((self._folder / DESCRIPTION).read_bytes()))
+
+    @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(json.loads((self._folder / DESCRIPTION).read_bytes())["labels"])
+        return tuple(self._description["labels"])
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self._description["has_images"])
 
     @property
     def fingerprint(self) -> str:
-        """Of TFDS's record of each shard's size."""
-        return hashlib.sha256((self._folder / "dataset_info.json").read_bytes()).hexdigest()[:16]
+        return str(self._description["fingerprint"])
 
     @property
     def splits(self) -> Sequence[str]:
@@ -127,27 +144,46 @@ class _Splits(tuple[str, ...]):
 class SyntheticSource(DocumentSource):
     """No page is in two splits."""
 
-    def __init__(self) -> None:
-        sizes = {split: len(seeds) for split, seeds in synthetic.SEEDS.items()}
-        super().__init__(splits=sizes, num_input_examples=sizes, performs_internal_shuffling=True)
+    def __init__(self, name: str) -> None:
+        super().__init__(splits=(), performs_internal_shuffling=True)
+        self._name = name
+        self._draw: Callable[[int], Document] = DRAWN[name]
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return synthetic.LABELS
+        return synthetic.LABELS if self._name == SYNTHETIC else ()
+
+    @property
+    def has_images(self) -> bool:
+        return True
+
+    @property
+    def fingerprint(self) -> str:
+        return self._name
+
+    @property
+    def splits(self) -> Sequence[str]:
+        return _Splits(synthetic.SEEDS)
 
     def _seeds(self, split: str) -> range:
         if split not in self.splits:
-            raise unknown(f"split of {SYNTHETIC}:", split, self.splits)
-        return synthetic.SEEDS[split]
+            raise unknown(f"split of {self._name}:", split, self.splits)
+        parts = re.fullmatch(r"(\w+)(?:\[(\d*):(\d*)\])?", split)
+        if not parts:
+            raise UdopError(f"'{split}' is not a slice of {self._name}, such as 'train[:20]'")
+        start, stop = (int(end) if end else None for end in (parts[2], parts[3]))
+        if not (seeds := synthetic.SEEDS[parts[1]][start:stop]):
+            raise UdopError(f"the split '{split}' of {self._name} has no documents")
+        return seeds
 
     def num_input_examples(self, split: str) -> int:
         return len(self._seeds(split))
 
     def list_shards(self, split: str) -> Sequence[str]:
-        return [split]
+        return [str(self._seeds(split))]
 
     def documents(self, split: str) -> Iterator[Document]:
-        return map(synthetic.invoice, self._seeds(split))
+        return map(self._draw, self._seeds(split))
 
     def get_dataset(
         self,
@@ -166,10 +202,10 @@ class SyntheticSource(DocumentSource):
         }
 
         def draw(number: int) -> dict[str, Any]:
-            return records.to_record(synthetic.invoice(seeds[(start + number) % len(seeds)]))
+            return records.to_record(self._draw(seeds[(start + number) % len(seeds)]), "BMP")
 
         return tf.data.Dataset.range(len(seeds)).map(lambda n: call_numpy(draw, n, spec))
 
 
 def source_named(dataset: str) -> DocumentSource:
-    return SyntheticSource() if dataset == SYNTHETIC else PreparedSource(dataset)
+    return SyntheticSource(dataset) if dataset in DRAWN else PreparedSource(dataset)

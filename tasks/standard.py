@@ -4,6 +4,7 @@ import seqio
 
 from udop_jax.metrics.entities import entity_f1
 from udop_jax.objectives import self_supervised
+from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
 from udop_jax.tasks.sources import source_named
 from udop_jax.tasks.task import DocumentTask, add_task
@@ -12,7 +13,13 @@ _SELF_SUPERVISED = (
     self_supervised.JOINT_TEXT_LAYOUT,
     self_supervised.LAYOUT_MODELING,
     self_supervised.TEXT_RECOGNITION,
+    ImageReconstruction(),
 )
+
+
+def _equal_rate(task: DocumentTask) -> float:
+    """SeqIO would wait for ever on a Task without examples."""
+    return float(not task.needs_images or task.source.has_images)
 
 
 def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
@@ -23,7 +30,7 @@ def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
         add_task(f"{dataset}_{objective.kind}", objective, dataset=dataset).name
         for objective in _SELF_SUPERVISED
     ]
-    seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=1.0)
+    seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=_equal_rate)
 
     source = source_named(dataset)
 

@@ -1,7 +1,7 @@
 """An objective over a dataset, as a SeqIO Task."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import seqio
@@ -11,32 +11,28 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.feed import Feed
 from udop_jax.documents.images import encoded
 from udop_jax.errors import UdopError
-from udop_jax.objectives.example import Example, Lengths, Objective
+from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
 from udop_jax.tasks import records
 from udop_jax.tasks.features import OUTPUT_FEATURES, VOCABULARY
 from udop_jax.tasks.sources import DocumentSource, source_named
 from udop_jax.tensorflow_bridge import call_numpy
 
-# The shuffle buffer is saved with the data position, in one message of at most 2 GB for all Tasks.
+# The shuffle buffer is saved with the data position, so it is bounded in bytes too.
 _SHUFFLED = 1000
-_SHUFFLED_BYTES = 2**28
+_SHUFFLED_BYTES = 2**27
 
 # A document's examples, end to end, with the lengths at which to part them again.
 _JOINED = {
-    "inputs": tf.TensorSpec([None], tf.int32),
-    "boxes": tf.TensorSpec([None, 4], tf.float32),
-    "targets": tf.TensorSpec([None], tf.int32),
-    "input_lengths": tf.TensorSpec([None], tf.int64),
-    "target_lengths": tf.TensorSpec([None], tf.int64),
+    "arrays": {
+        name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for name, x in EMPTY_ARRAYS.items()
+    },
+    "lengths": {name: tf.TensorSpec([None], tf.int64) for name in EMPTY_ARRAYS},
     "image": tf.TensorSpec([None], tf.string),
 }
 
 
 class DocumentTask(seqio.Task):
     """Also hands the runner whole documents and the objective, to evaluate as users predict."""
-
-    feed: Feed | None = None
-    """Applies to the datasets made while it is set. The runner sets it for its training data."""
 
     def __init__(
         self,
@@ -45,17 +41,21 @@ class DocumentTask(seqio.Task):
         make_objective: Callable[[], Objective],
         metric_fns: Sequence[Callable[..., Mapping[str, float]]] = (),
         annotation_order: bool = False,
+        feed: Feed | None = None,
     ) -> None:
         """The objective is made on use, since it may depend on a dataset not yet prepared."""
         self._make_objective = make_objective
         self._annotation_order = annotation_order
+        self._feed = feed
+        image_bytes = 3 * feed.image_size**2 if feed and feed.image_size else 1
+        shuffled = min(_SHUFFLED_BYTES // image_bytes, _SHUFFLED)
         super().__init__(
             name,
             source,
             OUTPUT_FEATURES,
             preprocessors=[self._apply_objective],
             metric_fns=metric_fns,
-            shuffle_buffer_size=None if source.performs_internal_shuffling else _SHUFFLED,
+            shuffle_buffer_size=None if source.performs_internal_shuffling else shuffled,
         )
 
     @property
@@ -65,11 +65,20 @@ class DocumentTask(seqio.Task):
     def documents(self, split: str) -> Iterator[Document]:
         return map(self._ordered, self.source.documents(split))
 
-    def get_dataset(self, *arguments: Any, **options: Any) -> tf.data.Dataset:
-        if self.feed and self.feed.image_size:
-            affordable = _SHUFFLED_BYTES // (3 * self.feed.image_size**2)
-            options.setdefault("shuffle_buffer_size", min(affordable, _SHUFFLED))
-        return super().get_dataset(*arguments, **options)
+    @property
+    def needs_images(self) -> bool:
+        return getattr(self.objective, "needs_images", False)
+
+    def fed(self, feed: Feed) -> Self:
+        """The same Task, with the feed applied to each document before the objective."""
+        return type(self)(
+            self.name,
+            self.source,
+            self._make_objective,
+            self.metric_fns,
+            self._annotation_order,
+            feed,
+        )
 
     def _ordered(self, document: Document) -> Document:
         return document.in_annotation_order() if self._annotation_order else document
@@ -77,11 +86,11 @@ class DocumentTask(seqio.Task):
     def _apply_objective(
         self, dataset: tf.data.Dataset, sequence_length: Mapping[str, int] | None
     ) -> tf.data.Dataset:
-        objective, vocabulary, feed = self.objective, VOCABULARY.current, self.feed
-        limits = {**vars(Lengths()), **(sequence_length or {})}
-        lengths = Lengths(limits["inputs"], limits["targets"])
+        objective, vocabulary, feed = self.objective, VOCABULARY.current, self._feed
+        limits = (sequence_length or {}).items()
+        lengths = Lengths(**{name: own for name, own in limits if name in vars(Lengths())})
 
-        def apply(seeded: tuple[Mapping[str, Any], tuple[int, int]]) -> dict[str, np.ndarray]:
+        def apply(seeded: tuple[Mapping[str, Any], tuple[int, int]]) -> dict[str, Any]:
             document = self._ordered(records.from_record(seeded[0]))
             rng = np.random.default_rng([abs(int(part)) for part in seeded[1]])
             document = feed(document, rng) if feed else document
@@ -105,37 +114,41 @@ def _fault(example: Example, lengths: Lengths, vocabulary_size: int) -> str | No
     ids = np.concatenate([example.inputs, example.targets])
     if ids.min() < 0 or ids.max() >= vocabulary_size:
         return "an id outside the vocabulary"
+    for items, boxes in [
+        (example.inputs, example.boxes),
+        (example.characters, example.character_boxes),
+    ]:
+        if boxes.shape != (len(items), 4) or not (abs(boxes - 0.5) <= 0.5).all():
+            return "boxes that are not one for each input token or character, from 0 to 1"
+    if example.draws and (len(example.targets) or example.image is None):
+        return "masked patches, but with targets or without an image"
     if (
-        example.boxes.shape != (len(example.inputs), 4)
-        or not (abs(example.boxes - 0.5) <= 0.5).all()
+        len(example.masked_patches) not in (0, lengths.patches)
+        or len(example.characters) > lengths.characters
     ):
-        return "boxes that are not one for each input token, from 0 to 1"
+        return f"a mask or characters that do not fit {lengths}"
     return None
 
 
-def _joined(examples: Sequence[Example]) -> dict[str, np.ndarray]:
-    no_ids = np.zeros(0, np.int32)
+def _joined(examples: Sequence[Example]) -> dict[str, Any]:
+    own = {name: [getattr(example, name) for example in examples] for name in EMPTY_ARRAYS}
     return {
-        "inputs": np.concatenate([no_ids, *(e.inputs for e in examples)], dtype=np.int32),
-        "boxes": np.vstack([np.zeros((0, 4)), *(e.boxes for e in examples)], dtype=np.float32),
-        "targets": np.concatenate([no_ids, *(e.targets for e in examples)], dtype=np.int32),
-        "input_lengths": np.array([len(e.inputs) for e in examples], np.int64),
-        "target_lengths": np.array([len(e.targets) for e in examples], np.int64),
-        "image": np.array([encoded(e.image) for e in examples], object),
+        "arrays": {
+            name: np.concatenate([empty, *own[name]], dtype=empty.dtype)
+            for name, empty in EMPTY_ARRAYS.items()
+        },
+        "lengths": {name: np.array(list(map(len, rows)), np.int64) for name, rows in own.items()},
+        "image": np.array([encoded(example.image) for example in examples], object),
     }
 
 
-def _parted(joined: Mapping[str, tf.Tensor]) -> tf.data.Dataset:
+def _parted(joined: Mapping[str, Any]) -> tf.data.Dataset:
     def example(number: tf.Tensor) -> dict[str, tf.Tensor]:
-        def own(name: str, lengths: tf.Tensor) -> tf.Tensor:
-            return joined[name][tf.reduce_sum(lengths[:number]) :][: lengths[number]]
-
-        return {
-            "inputs": own("inputs", joined["input_lengths"]),
-            "boxes": own("boxes", joined["input_lengths"]),
-            "targets": own("targets", joined["target_lengths"]),
-            "image": joined["image"][number],
+        arrays = {
+            name: joined["arrays"][name][tf.reduce_sum(lengths[:number]) :][: lengths[number]]
+            for name, lengths in joined["lengths"].items()
         }
+        return arrays | {"image": joined["image"][number]}
 
     return tf.data.Dataset.range(tf.size(joined["image"], tf.int64)).map(example)
 

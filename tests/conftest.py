@@ -35,7 +35,7 @@ def private_folders(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vocabulary():
-    texts = [" ".join(synthetic.invoice(seed).pages[0].words) for seed in range(60)]
+    texts = [" ".join(synthetic.page(seed).pages[0].words) for seed in range(60)]
     return Vocabulary.train(texts, 300)
 
 
@@ -54,6 +54,34 @@ def model_folder(model, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def painter(vocabulary):
+    """A model with a vision decoder."""
+    return support.random_model(vocabulary, 64, vision_decoder=support.VISION_DECODER)
+
+
+@pytest.fixture(scope="session")
+def painter_folder(painter, tmp_path_factory):
+    from udop_jax.checkpoints.folder import save_model
+
+    folder = tmp_path_factory.mktemp("painter") / "ours"
+    save_model(painter, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick(vocabulary, tmp_path_factory):
+    """Makes the arguments of a very small training run."""
+    file = tmp_path_factory.mktemp("vocabulary") / "spiece.model"
+    file.write_bytes(vocabulary.sentencepiece_model)
+
+    def arguments(model_dir, steps, **macros):
+        macros = {"MODEL_DIR": model_dir, "TRAIN_STEPS": steps, "VOCABULARY": file} | macros
+        return ["train", *support.QUICK, *(f"--gin.{name}={own}" for name, own in macros.items())]
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("UDOP_TEST_DATA"):
         pytest.skip("set UDOP_TEST_DATA to a folder with funsd/ and cord/ in it")
@@ -69,10 +97,10 @@ def t5():
 
 @pytest.fixture
 def forms(tmp_path):
-    """Six synthetic invoices in FUNSD's layout."""
+    """Six synthetic pages in FUNSD's layout."""
     for seed in range(6):
         split = tmp_path / "forms" / ("training_data" if seed < 4 else "testing_data")
-        document = synthetic.invoice(seed)
+        document = synthetic.page(seed)
         page = document.pages[0]
         form = [
             {

@@ -10,12 +10,17 @@ import numpy as np
 
 from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
 from udop_jax.documents.document import Document
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.model import initial_weights
+from udop_jax.models.udop.batch import Collator, Shape
+from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
+from udop_jax.models.udop.weights import initial_weights
 from udop_jax.objectives.example import Lengths
 
 ROOT = Path(__file__).parent.parent
 LABELS = ("date", "total")
+VISION_DECODER, VISION_ENCODER = (
+    VisionDecoderConfig(32, 4, 48, 1),
+    VisionEncoderConfig(24, 2, 48, 1),
+)
 
 # A model and batches so small that a training run is mostly start-up.
 QUICK = [
@@ -24,6 +29,9 @@ QUICK = [
     "--gin.UdopConfig.feed_forward=32",
     "--gin.UdopConfig.encoder_layers=1",
     "--gin.UdopConfig.decoder_layers=1",
+    "--gin.VisionDecoderConfig.width=32",
+    "--gin.VisionDecoderConfig.layers=1",
+    "--gin.AdamW.decay_steps=None",
     "--gin.IMAGE_SIZE=32",
     "--gin.BATCH_SIZE=2",
     "--gin.DROPOUT_RATE=0.1",
@@ -32,9 +40,10 @@ QUICK = [
 ]
 
 
-def random_model(vocabulary, image_size=224, paper_variant=False):
+def random_model(vocabulary, image_size=224, paper_variant=False, vision_decoder=None, dual=False):
     """Every weight matters to its output, including those that start at or near zero."""
-    config = UdopConfig(32, 4, 8, 48, 2, 2, len(vocabulary), paper_variant)
+    vision = (vision_decoder, VISION_ENCODER if dual else None)
+    config = UdopConfig(32, 4, 8, 48, 2, 2, len(vocabulary), paper_variant, *vision)
     rng = np.random.default_rng(0)
 
     def shaken(path, weight):
@@ -44,7 +53,16 @@ def random_model(vocabulary, image_size=224, paper_variant=False):
 
     weights = jax.tree.map_with_path(shaken, initial_weights(config, 0))
     tasks = {"forms_tagging": TaskRecord("tagging", "Word Tagging.", LABELS)}
+    if vision_decoder:
+        tasks["drawing"] = TaskRecord("image_reconstruction", "Masked Image Reconstruction.")
     return Model(Manifest(config, image_size, Lengths(256, 256), tasks), vocabulary, weights)
+
+
+def collate(examples, image_size, spare=(0, 0), dual=False):
+    """Padded to the longest example, and by `spare` more."""
+    collator = Collator(image_size, dual)
+    longest = np.max([collator.shape(example) for example in examples], axis=0)
+    return collator(examples, Shape(*(longest + spare).tolist()))
 
 
 def grid_page(count, word="w{}", seed=0):

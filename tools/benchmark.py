@@ -71,7 +71,7 @@ def export_weights(case: Case, folder: Path) -> None:
     from udop_jax.checkpoints.model import Manifest, Model
     from udop_jax.checkpoints.to_pytorch import to_pytorch
     from udop_jax.models.udop.config import UdopConfig
-    from udop_jax.models.udop.model import initial_weights
+    from udop_jax.models.udop.weights import initial_weights
 
     small = UdopConfig(512, 8, 64, 2048, 6, 6, VOCABULARY_SIZE)
     unused = Vocabulary.train(invoice(0).pages[0].words, 200)  # The examples are ids already.
@@ -87,7 +87,7 @@ def our_step(case: Case, folder: Path) -> Step:
     from udop_jax.checkpoints.torch_names import from_torch
     from udop_jax.layers.mode import Mode
     from udop_jax.models.udop.batch import collate, patch_count
-    from udop_jax.models.udop.model import bind
+    from udop_jax.models.udop.weights import bind
     from udop_jax.runner.optimizer import AdamW
     from udop_jax.runner.step import Loss, TrainState, TrainStep
 

@@ -5,16 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from udop_jax.documents.document import Document, Entity, Page
+    from udop_jax.documents.edits import Edit
     from udop_jax.documents.files import read
     from udop_jax.errors import UdopError
     from udop_jax.inference.predictor import Predictor, load
     from udop_jax.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
-__all__ = ["Document", "Entity", "Page", "Predictor", "UdopError", "Vocabulary", "load", "read"]
+__all__ = [
+    "Document",
+    "Edit",
+    "Entity",
+    "Page",
+    "Predictor",
+    "UdopError",
+    "Vocabulary",
+    "load",
+    "read",
+]
 
 _HOMES = {
     "Document": "documents.document",
+    "Edit": "documents.edits",
     "Entity": "documents.document",
     "Page": "documents.document",
     "Predictor": "inference.predictor",

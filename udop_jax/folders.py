@@ -1,4 +1,4 @@
-"""Output folders that appear whole or not at all."""
+"""Output files and folders that appear whole or not at all."""
 
 import contextlib
 import tempfile
@@ -24,3 +24,17 @@ def new_folder(destination: Path) -> Iterator[Path]:
     ) as work:
         yield Path(work, destination.name)
         Path(work, destination.name).rename(destination)
+
+
+@contextlib.contextmanager
+def new_file(destination: Path) -> Iterator[Path]:
+    """Yields a hidden path to write to, which replaces the destination if all goes well."""
+    if destination.is_dir():
+        raise UdopError(f"{destination}: is a folder; give a file's name")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f".partial-{destination.name}")
+    try:
+        yield partial
+        partial.replace(destination)
+    finally:
+        partial.unlink(missing_ok=True)

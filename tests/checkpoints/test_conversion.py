@@ -14,8 +14,7 @@ from udop_jax.checkpoints.sources import convert, open_model
 from udop_jax.checkpoints.to_pytorch import to_pytorch
 from udop_jax.checkpoints.warm_start import warm_start
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.batch import collate
-from udop_jax.models.udop.model import bind
+from udop_jax.models.udop.weights import bind
 from udop_jax.objectives import page_examples
 
 
@@ -46,6 +45,19 @@ def test_a_round_trip_through_pytorch_changes_nothing(vocabulary, tmp_path, pape
     assert back.manifest == model.manifest
     assert back.vocabulary.tokens == vocabulary.tokens
     assert back.vocabulary.encode("Ｔotal ﬁlters 42") == vocabulary.encode("Total filters 42")  # noqa: RUF001
+
+
+def test_the_vision_decoder_survives_an_export_and_does_not_disturb_pytorch(painter, tmp_path):
+    to_pytorch(painter, tmp_path / "hf")
+    _, report = transformers.UdopForConditionalGeneration.from_pretrained(
+        tmp_path / "hf", output_loading_info=True
+    )
+    assert not any(report.values())
+    back = open_model(str(tmp_path / "hf"))
+    assert_same_weights(back.weights, painter.weights)
+    assert back.manifest == painter.manifest
+    (tmp_path / "hf/vision_decoder.safetensors").unlink()
+    assert list(open_model(str(tmp_path / "hf")).manifest.tasks) == ["forms_tagging"]
 
 
 def test_the_model_cards_snippet_prints_our_answer(model_folder, exported, monkeypatch):
@@ -125,7 +137,7 @@ def test_starting_from_t5_with_the_new_weights_at_zero_is_t5(t5):
     config = source.manifest.architecture
     start = warm_start(source, config, seed=0)
     assert "the last 1,101 rows of token_embedding" in start.report
-    assert re.search("Loaded .*decoder/layers.*\nNew: .*encoder/cell_embedding/x", start.report)
+    assert re.search("Loaded .*encoder/layers.*\nNew: .*encoder/cell_embedding", start.report)
     encoder = start.weights["encoder"]
     for name in ("cell_embedding", "horizontal_bias", "vertical_bias"):
         encoder[name] = jax.tree.map(np.zeros_like, encoder[name])
@@ -135,7 +147,7 @@ def test_starting_from_t5_with_the_new_weights_at_zero_is_t5(t5):
     (own,) = page_examples(
         support.grid_page(3), source.vocabulary, lengths, prompt, lambda *_: targets
     )
-    batch = collate([own], None, 32, len(own.targets))
+    batch = support.collate([own], None)
     scores = jax.jit(lambda w: bind(config, w).score(batch, Mode("float32")))(start.weights)
     inputs, labels = (torch.tensor(x[None]).long() for x in (own.inputs, own.targets))
     logits = transformers.T5ForConditionalGeneration.from_pretrained(t5)(

@@ -27,7 +27,7 @@ def test_a_misspelt_flag_offers_the_nearest(capsys):
 
 
 def test_one_bad_file_does_not_lose_the_others(model_folder, tmp_path):
-    page = synthetic.invoice(0).pages[0]
+    page = synthetic.page(0).pages[0]
     files.write_page(page, tmp_path / "good.png")
     (tmp_path / "bad.png").write_text("text")
     result = udop("predict", model_folder, "bad.png", "good.png", "--tags", cwd=tmp_path)
@@ -93,7 +93,9 @@ def test_a_shipped_recipe_takes_steps_from_t5_on_real_data(name, t5, real_data, 
 @pytest.mark.slow
 def test_the_demo_learns_and_its_suggested_command_works(tmp_path):
     result = udop("demo", cwd=tmp_path, timeout=1200)
-    assert float(re.search(r"invoices: ([\d.]+)", result.stdout)[1]) > 0.9, result.stderr
+    assert float(re.search(r"pages: ([\d.]+)", result.stdout)[1]) >= 0.9, result.stderr
+    assert (tmp_path / "udop-demo/pytorch/model.safetensors").exists()
+    assert (tmp_path / "udop-demo/report.html").read_text().count("<img") > 10
     suggestion = re.search(r"Try it: udop (.*)", result.stdout)[1]
     assert json.loads(udop(*suggestion.split(), cwd=tmp_path).stdout)["words"]
 

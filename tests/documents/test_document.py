@@ -90,34 +90,23 @@ def test_every_image_mode_gives_what_a_viewer_shows(image, grey):
     np.testing.assert_array_equal(square_pixels(image, 16), np.full((16, 16, 3), grey))
 
 
-def test_synthetic_boxes_cover_the_ink_and_the_total_adds_up():
-    document = synthetic.invoice(3)
-    page = document.pages[0]
-    ink = np.asarray(page.image) < 100
-    for x0, y0, x1, y1 in page.boxes.astype(int):
-        assert (np.asarray(page.image)[y0:y1, x0:x1] < 200).any()
-        ink[y0:y1, x0:x1] = False
-    assert not ink.any()
-    amounts, total = (
-        sum(float(page.words[e.words[0]]) for e in document.entities if e.label == label)
-        for label in ("amount", "total")
-    )
-    assert amounts == pytest.approx(total)
-    assert synthetic.invoice(3).pages[0].image == page.image
-
-
 @given(st.integers(0, 999))
 def test_jitter_moves_the_boxes_together_with_their_ink(seed):
-    old = synthetic.invoice(seed).pages[0]
-    new = jittered(old, 0.2, np.random.default_rng(seed))
+    document = synthetic.page(seed)
+    moved = jittered(document, 0.2, np.random.default_rng(seed))
+    (old,), (new,) = document.pages, moved.pages
     assert new.size != old.size
     assert new.unit_boxes.min() >= 0 and new.unit_boxes.max() <= 1
-    for before, after in zip(old.boxes.tolist(), np.rint(new.boxes).tolist(), strict=True):
-        assert upright(new.image).crop(after).tobytes() == old.image.crop(before).tobytes()
+    for (x, y), (new_x, new_y) in zip(old.boxes[:, :2], np.rint(new.boxes[:, :2]), strict=True):
+        ink = old.image.crop((x, y, x + 3, y + 12)).tobytes()
+        assert upright(new.image).crop((new_x, new_y, new_x + 3, new_y + 12)).tobytes() == ink
+    titles = (next(r for r in d.labels.regions if r.label == "title") for d in (moved, document))
+    shift = np.subtract(*(title.box for title in titles))
+    np.testing.assert_allclose(shift, new.boxes[0] - old.boxes[0], atol=2)
 
 
 def test_training_sees_the_pixels_that_prediction_sees_without_carrying_the_full_image():
-    document = synthetic.invoice(0)
+    document = synthetic.page(0)
     fed, blind = (Feed(size)(document, np.random.default_rng(0)).pages[0] for size in (64, None))
     assert upright(fed.image).size == (64, 64) and blind.image is None
     np.testing.assert_array_equal(*(square_pixels(p.image, 64) for p in (fed, document.pages[0])))

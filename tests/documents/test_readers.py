@@ -8,7 +8,7 @@ from udop_jax.documents.datasets import dataset_format
 
 
 def test_a_written_page_reads_back_from_its_image_or_its_words(tmp_path):
-    page = synthetic.invoice(0).pages[0]
+    page = synthetic.page(0).pages[0]
     files.write_page(page, tmp_path / "a.png")
     with_image, without = (udop.read(tmp_path / name).pages[0] for name in ("a.png", "a.json"))
     assert with_image.words == without.words == page.words

@@ -23,7 +23,7 @@ def test_every_word_gets_one_label_whatever_shares_its_batch(predictor):
     documents = [
         udop.Document.from_words(odd, [[2, 2, 9, 9]] * len(odd), size=(99, 99)),
         grid_page(1000),
-        synthetic.invoice(0),
+        synthetic.page(0),
         grid_page(0),
     ]
     together = predictor.tag(documents)
@@ -42,9 +42,7 @@ def test_every_word_gets_one_label_whatever_shares_its_batch(predictor):
 @pytest.mark.parametrize("beams", [1, 3])
 def test_cached_decoding_agrees_with_scoring_its_result(model, beams):
     engine = Engine(model, Mode("float32"))
-    queries = Tagging(("a",)).queries(
-        synthetic.invoice(1), model.vocabulary, model.manifest.lengths
-    )
+    queries = Tagging(("a",)).queries(synthetic.page(1), model.vocabulary, model.manifest.lengths)
     (decoded,) = engine.decode(queries, None, beams)
     (scores,) = engine.score([dataclasses.replace(queries[0], targets=decoded.tokens)])
     free = queries[0].targets[: len(scores)] < 0
@@ -52,7 +50,7 @@ def test_cached_decoding_agrees_with_scoring_its_result(model, beams):
 
 
 def test_the_image_size_can_differ_from_trainings_or_be_none(model_folder, predictor):
-    page = synthetic.invoice(0).pages[0]
+    page = synthetic.page(0).pages[0]
     scores = [
         udop.load(model_folder, dtype="float32", image_size=size).score(
             udop.Document((page,)), "?", "a"

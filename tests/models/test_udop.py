@@ -16,9 +16,8 @@ from udop_jax.documents import synthetic
 from udop_jax.documents.datasets import dataset_format
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.batch import collate, encoder_length
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.model import bind, weight_shapes
+from udop_jax.models.udop.batch import Collator, Shape
+from udop_jax.models.udop.weights import bind
 from udop_jax.objectives import Lengths, page_examples
 from udop_jax.runner.step import Loss
 
@@ -27,7 +26,7 @@ EXACT = Mode("float32")
 
 
 def invoice(seed=0, image=True):
-    page = synthetic.invoice(seed).pages[0]
+    page = synthetic.page(seed).pages[0]
     return udop.Document((page if image else dataclasses.replace(page, image=None),))
 
 
@@ -64,7 +63,7 @@ def test_scores_and_greedy_text_are_those_of_transformers(
 def test_gradients_are_those_of_transformers(vocabulary, tmp_path, size, image):
     model, document = exported(vocabulary, tmp_path, image_size=size), invoice(image=image)
     config, own = model.manifest.architecture, example(model, document)
-    batch = collate([own], size, encoder_length(own, size) + 9, len(own.targets) + 3)
+    batch = support.collate([own], size, spare=(9, 3))
     ours = jax.jit(jax.grad(lambda w: Loss()(bind(config, w), batch, EXACT)[0]))(model.weights)
 
     theirs = UdopForConditionalGeneration.from_pretrained(tmp_path).eval()
@@ -82,16 +81,17 @@ def test_gradients_are_those_of_transformers(vocabulary, tmp_path, size, image):
 def test_padding_and_neighbours_change_no_score(model):
     score = jax.jit(lambda b: bind(model.manifest.architecture, model.weights).score(b, EXACT))
     own = [example(model, document) for document in (invoice(1), invoice(2, image=False))]
-    together = score(collate([*own, example(model, support.grid_page(50))], 224, 448, 64))
+    together = score(support.collate([*own, example(model, support.grid_page(50))], 224, (20, 9)))
     for row, each in enumerate(own):
-        alone = score(collate([each], 224, encoder_length(each, 224), len(each.targets)))
+        alone = score(support.collate([each], 224))
         np.testing.assert_allclose(
             together.log_probability[row, : len(each.targets)], alone.log_probability[0], atol=1e-4
         )
 
 
 def test_training_never_holds_a_number_for_each_head_and_pair_of_positions(model):
-    config, batch = model.manifest.architecture, collate([example(model, invoice())], 224, 2048, 64)
+    config = model.manifest.architecture
+    batch = Collator(224)([example(model, invoice())], Shape(2048, 64))
     gradient = jax.grad(lambda weights: Loss()(bind(config, weights), batch, Mode())[0])
     shapes = re.findall(r"f32\[([\d,]+)\]", str(jax.make_jaxpr(gradient)(model.weights)))
     assert max(math.prod(map(int, shape.split(","))) for shape in shapes) < config.heads * 2048**2
@@ -109,21 +109,15 @@ def test_bfloat16_stays_close_to_float32(model):
 def test_no_pair_of_real_words_lands_in_another_bucket(model, real_data, image_size):
     from transformers.models.udop import modeling_udop as reference
 
-    from udop_jax.models.udop.batch import _lay_out
-
+    collator = Collator(image_size)
     layout = dataset_format(real_data / "funsd")
     encoder = bind(model.manifest.architecture, model.weights).encoder
     buckets = jax.jit(lambda inputs: encoder.bias(inputs).buckets)
     for path in layout.files(real_data / "funsd")["train"][:4]:
         own = example(model, layout.read(path))
-        boxes = torch.tensor(_lay_out(own, image_size)[1])[None]
+        boxes = torch.tensor(collator.lay_out(own)[1])[None]
         used, mask = boxes.shape[1], torch.ones(boxes.shape[:2])
-        ours = np.asarray(buckets(collate([own], image_size, 2048, 64).inputs))[:, :used, :used]
+        ours = np.asarray(buckets(collator([own], Shape(2048, 64)).inputs))[:, :used, :used]
         for digit, kind in [(ours // 1024, "horizontal"), (ours // 32 % 32, "vertical")]:
             theirs = reference.BIAS_CLASSES[kind](num_heads=1).get_bucket(mask, boxes)
             np.testing.assert_array_equal(digit, theirs)
-
-
-def test_large_has_the_released_models_741_million_parameters():
-    count = sum(weight.size for weight in jax.tree.leaves(weight_shapes(UdopConfig())))
-    assert round(count / 1e6, 1) == pytest.approx(741.7, abs=0.1)

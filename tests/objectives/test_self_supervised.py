@@ -74,6 +74,23 @@ def test_the_share_of_masked_words_is_the_papers(objective, rate):
     assert masks.mean() == pytest.approx(rate, abs=0.005)
 
 
+@pytest.mark.parametrize(
+    ("objective", "rate"), [(JOINT_TEXT_LAYOUT, 0.15), (TEXT_RECOGNITION, 0.5)]
+)
+def test_a_dense_page_in_many_windows_hides_the_same_share_of_its_words(
+    vocabulary, objective, rate
+):
+    examples = make(objective, grid_page(3000), vocabulary, Lengths(512, 128))
+    spans = [s for e in examples for s in objective.read(e.targets, vocabulary).values()]
+    assert sum(len(span.text.split()) for span in spans) == 3000 * rate
+
+
+def test_a_dense_page_in_many_windows_hides_three_quarters_of_its_boxes(vocabulary):
+    examples = make(LAYOUT_MODELING, grid_page(3000), vocabulary, Lengths(4096, 4096))
+    shown = {tuple(box) for e in examples for box in e.boxes.tolist() if np.ptp(box)}
+    assert len(examples) > 1 and len(shown) == 750
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda o: o.kind)
 @pytest.mark.parametrize("count", [30, 600])
 def test_changing_what_is_predicted_leaves_the_inputs_unchanged(vocabulary, objective, count):

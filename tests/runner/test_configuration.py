@@ -1,10 +1,17 @@
+import jax
 import pytest
 
 from udop_jax import UdopError
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.runner.configuration import SHIPPED, config_text, parse_job
-from udop_jax.runner.jobs import EvalJob, InferJob, TrainJob
+from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, TrainJob
 
 TINY = ["experiments/tiny.gin"]
+
+
+def parameters(config):
+    return sum(weight.size for weight in jax.tree.leaves(weight_shapes(config)))
 
 
 def test_bindings_override_files_and_strings_need_no_quotes():
@@ -37,8 +44,13 @@ def test_the_saved_config_gives_the_same_job(tmp_path):
         ("TRAIN_STEPS=many", "TRAIN_STEPS: .* integer"),
         ("DROPOUT_RATE=1", "DROPOUT_RATE"),
         ("LEARNING_RATE=-1", "LEARNING_RATE"),
-        ("TASK_FEATURE_LENGTHS={'input': 3}", "'inputs' or 'targets'"),
+        ("TASK_FEATURE_LENGTHS={'input': 3}", "'inputs', 'targets' or"),
         ("TASK_FEATURE_LENGTHS={'inputs': 3", "TASK_FEATURE_LENGTHS"),
+        ("STAGES=[{'step': 3}]", "did you mean 'steps'"),
+        ("STAGES=[{'image_size': 224}]", "either 'steps' or 'epochs'"),
+        ("MIXTURE_OR_TASK_NAME={'a': -1}", "MIXTURE_OR_TASK_NAME: .* greater than or equal to 0"),
+        ("TRAIN_STEPS=None", "TRAIN_STEPS is not set"),
+        ("VisionDecoderConfig.heads=3", "multiple of its heads"),
         ("MODEL_DIR=%NOWHERE", "NOWHERE is not set"),
     ],
 )
@@ -60,11 +72,28 @@ def test_a_missing_macro_or_file_is_named():
 @pytest.mark.parametrize(
     "file", sorted(SHIPPED.glob("experiments/*.gin")), ids=lambda path: path.stem
 )
-def test_each_experiment_serves_all_three_commands(file):
-    trained = parse_job(TrainJob, [str(file)], ["MODEL_DIR='x'"])
+def test_each_experiment_serves_every_command(file):
+    files = ["experiments/tiny.gin"] * file.stem.startswith("paper") + [str(file)]
+    given = ["MODEL_DIR='x'"] + ["INITIAL_CHECKPOINT_PATH='x'"] * (file.stem == "demo_finetune")
+    trained = parse_job(TrainJob, files, given)
+    assert parse_job(InspectJob, files, given).task == trained.task
     for kind, run in [(EvalJob, "eval"), (InferJob, "infer")]:
         bindings = ["CHECKPOINT_PATH='x'", f"{run.upper()}_OUTPUT_DIR='y'"]
-        assert parse_job(kind, [str(file), f"runs/{run}.gin"], bindings).task == trained.task
+        assert parse_job(kind, [*files, f"runs/{run}.gin"], bindings).task == trained.task
+
+
+@pytest.mark.parametrize(("name", "millions"), [("large", 794), ("dual", 1098)])
+def test_the_papers_recipes_have_its_settings_and_its_parameter_counts(name, millions):
+    given = ["MODEL_DIR='x'", "MIXTURE_OR_TASK_NAME='x'"]
+    job = parse_job(TrainJob, [f"experiments/paper_{name}.gin"], given)
+    assert [(s.image_size, s.epochs) for s in job.stages] == [(224, 1), (512, 1), (1024, 1)]
+    optimizer = job.optimizer
+    assert (optimizer.learning_rate, optimizer.warmup_steps, job.batch_size) == (5e-5, 1000, 512)
+    assert parameters(job.model) == pytest.approx(millions * 1e6, rel=0.01)
+
+
+def test_large_without_its_vision_decoder_is_the_size_of_the_released_model():
+    assert parameters(UdopConfig(vision_decoder=None)) == pytest.approx(741.7e6, abs=1e5)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
+import types
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 import torch
 
 from udop_jax import UdopError
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.output import token_scores
-from udop_jax.models.udop.batch import Batch
 from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import Loss
 
@@ -17,7 +17,8 @@ RNG = np.random.default_rng(0)
 
 def test_the_loss_and_its_gradient_are_pytorchs():
     states, table = RNG.normal(size=(2, 3, 4)).astype("f"), RNG.normal(size=(9, 4)).astype("f")
-    batch = Batch(None, RNG.integers(0, 9, (2, 3)), np.array([[1, 1, 1], [1, 0, 0]], bool))
+    real = np.array([[1, 1, 1], [1, 0, 0]], bool)
+    batch = types.SimpleNamespace(draws=False, targets=RNG.integers(0, 9, (2, 3)), target_mask=real)
 
     def ours(states, table):
         class Network:
@@ -42,12 +43,11 @@ def test_the_default_optimiser_is_pytorchs_adamw_with_the_papers_settings():
     weights = {"kernel": RNG.normal(size=(3, 3)).astype("f")}
     kernel = torch.tensor(weights["kernel"], requires_grad=True)
     theirs = torch.optim.AdamW([kernel], lr=0.1, betas=(0.9, 0.98), weight_decay=0.01)
-    ours = AdamW(learning_rate=0.1, warmup_steps=0).transformation(weights)
+    ours = AdamW(learning_rate=0.1, warmup_steps=0)
     state = ours.init(weights)
-    for size in (5, 0.1, 2):
+    for step, size in enumerate((5, 0.1, 2)):
         gradient = RNG.normal(0, size, (3, 3)).astype("f")
-        updates, state = ours.update({"kernel": gradient}, state, weights)
-        weights = optax.apply_updates(weights, updates)
+        weights, state = ours.update(weights, state, {"kernel": gradient}, step)
         kernel.grad = torch.tensor(gradient)
         torch.nn.utils.clip_grad_norm_([kernel], 1.0)
         theirs.step()
@@ -62,11 +62,9 @@ def test_the_rate_warms_up_and_then_falls():
 def test_relative_rates_follow_each_layers_size_and_multipliers_apply():
     weights = {"stack": {"layers": {"w": jnp.array([[2.0, 2], [20, 20]])}}, "x_bias": jnp.zeros(1)}
     settings = AdamW(0.1, 0, weight_decay=0, relative=True, multipliers={"_bias$": 3})
-    optimizer = settings.transformation(weights)
-    updates, _ = optimizer.update(
-        jax.tree.map(jnp.ones_like, weights), optimizer.init(weights), weights
-    )
-    np.testing.assert_allclose(updates["stack"]["layers"]["w"], [[-0.2] * 2, [-2] * 2], rtol=1e-4)
-    np.testing.assert_allclose(updates["x_bias"], [-0.3], rtol=1e-4)
+    gradients = jax.tree.map(jnp.ones_like, weights)
+    new, _ = settings.update(weights, settings.init(weights), gradients, 0)
+    np.testing.assert_allclose(new["stack"]["layers"]["w"], [[1.8] * 2, [18] * 2], rtol=1e-4)
+    np.testing.assert_allclose(new["x_bias"], [-0.3], rtol=1e-4)
     with pytest.raises(UdopError, match="did you mean 'x_bias'"):
-        AdamW(multipliers={"x_bais": 3}).transformation(weights)
+        AdamW(multipliers={"x_bais": 3}).check_multipliers(weights)

@@ -8,27 +8,15 @@ import numpy as np
 import pytest
 
 import udop_jax
-from tests.support import QUICK, command, losses, rows, udop
+from tests.support import command, losses, rows, udop
 from udop_jax.checkpoints import folder
 from udop_jax.cli.main import run
 from udop_jax.runner.evaluation import Evaluation
 
 
-@pytest.fixture(scope="module")
-def quick(vocabulary, tmp_path_factory):
-    file = tmp_path_factory.mktemp("vocabulary") / "spiece.model"
-    file.write_bytes(vocabulary.sentencepiece_model)
-
-    def arguments(model_dir, steps, **macros):
-        macros = {"MODEL_DIR": model_dir, "TRAIN_STEPS": steps, "VOCABULARY": file} | macros
-        return ["train", *QUICK, *(f"--gin.{name}={value}" for name, value in macros.items())]
-
-    return arguments
-
-
 def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
     assert run(["prepare", str(forms), "--name", "resumed"]) == 0
-    task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2}
+    task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
     log = tmp_path / "broken/train/metrics.jsonl"
     with subprocess.Popen(command(*quick(tmp_path / "broken", 10**6, **task))) as process:
         deadline = time.monotonic() + 300
@@ -147,6 +135,9 @@ def test_fine_tuning_starts_from_the_checkpoints_weights(model_folder, model, tm
         ({"TRAIN_SPLIT": "trian"}, "did you mean 'train'"),
         ({"IMAGE_SIZE": 100}, "multiple of 16"),
         ({"INITIAL_CHECKPOINT_PATH": "/no/such/model"}, "no such folder"),
+        ({"STAGES": [{"steps": 4}, {"steps": 4}]}, "STAGES end at 8"),
+        ({"STAGES": [{"steps": 4}, {"steps": 5, "image_size": 100}]}, "multiple of 16"),
+        ({"MIXTURE_OR_TASK_NAME": "synthetic_image_reconstruction", "IMAGE_SIZE": 0}, "above 0"),
         ({"BEST_METRIC": "f1"}, "needs evaluation"),
         ({"BEST_METRIC": "F2", "EVAL_PERIOD": 5}, "did you mean 'f1'"),
         ({"TASK_FEATURE_LENGTHS": {"inputs": 4}}, "leaves no room"),

@@ -18,7 +18,10 @@ from udop_jax.tasks.sources import PreparedSource, data_dir
 from udop_jax.tensorflow_bridge import plain_errors
 
 LENGTHS = {"inputs": 96, "targets": 96}
-SUFFIXES = "joint_text_layout layout_modeling text_recognition pretrain tagging".split()
+SUFFIXES = [
+    *"joint_text_layout layout_modeling text_recognition image_reconstruction".split(),
+    *"pretrain tagging".split(),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -36,14 +39,15 @@ def test_stock_seqio_gives_examples_that_fit_and_repeat_with_their_seed(suffix):
     examples, again = (first(f"synthetic_{suffix}", 6, shuffle=True, seed=3) for _ in range(2))
     for example, same in zip(examples, again, strict=True):
         assert example["boxes"].shape == (len(example["inputs"]), 4)
-        assert example["inputs"][-1] == example["targets"][-1] == 1
-        assert upright(example["image"]).size == (480, 640)
+        draws = len(example["masked_patches"]) == 196
+        assert [example["inputs"][-1], *example["targets"][-1:]] == ([1] if draws else [1, 1])
+        assert upright(example["image"]).width > 224
         np.testing.assert_equal(example, same)
 
 
 def test_seqio_gives_the_ids_and_boxes_that_prediction_builds(vocabulary):
-    tagging = Tagging(synthetic.LABELS, "Word Tagging on synthetic invoices.")
-    pages = map(synthetic.invoice, range(3))
+    tagging = Tagging(synthetic.LABELS, "Word Tagging on synthetic pages.")
+    pages = map(synthetic.page, range(3))
     queries = [q for page in pages for q in tagging.queries(page, vocabulary, Lengths(256, 256))]
     task = seqio.get_mixture_or_task("synthetic_tagging")
     dataset = task.get_dataset({"inputs": 256, "targets": 256}, "validation", shuffle=False)
@@ -75,14 +79,18 @@ def test_an_example_that_seqio_would_trim_is_an_error():
 
 
 def test_documents_come_back_from_tfds_as_they_went_in():
-    pages = (synthetic.invoice(0).pages[0], grid_page(0).pages[0], grid_page(3, "語{}").pages[0])
-    original = dataclasses.replace(synthetic.invoice(0), pages=pages)
+    pages = (synthetic.page(0).pages[0], grid_page(0).pages[0], grid_page(3, "語{}").pages[0])
+    original = dataclasses.replace(synthetic.page(0), pages=pages)
     assert prepare("stored", {"train": [original], "test": [grid_page(0)]}) == {
         "train": 1,
         "test": 1,
     }
     (back,) = PreparedSource("stored").documents("train")
-    assert (back.name, back.entities) == (original.name, original.entities)
+    assert (back.name, back.entities, back.labels) == (
+        original.name,
+        original.entities,
+        original.labels,
+    )
     for page, own in zip(pages, back.pages, strict=True):
         assert (own.words, own.size) == (page.words, page.size)
         np.testing.assert_array_equal(own.boxes, page.boxes)
@@ -131,7 +139,7 @@ def test_a_program_exits_with_an_iterator_still_alive():
     program = """
 import seqio, udop_jax.tasks
 examples = iter(seqio.get_mixture_or_task("synthetic_pretrain").get_dataset({"inputs": 128}))
-print(int(next(examples)["targets"][-1]))
+print(int(next(examples)["inputs"][-1]))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=180)
     assert (result.returncode, result.stdout) == (0, b"1\n")

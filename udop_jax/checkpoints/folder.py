@@ -18,7 +18,7 @@ from jax.sharding import Sharding, SingleDeviceSharding
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.folders import new_folder
-from udop_jax.models.udop.model import weight_shapes
+from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.text.vocabulary import Vocabulary
 
 MANIFEST = "config/model.json"
@@ -100,14 +100,17 @@ def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
         raise UdopError(f"{path}: damaged, or not what the config describes: {cause}") from error
 
 
+def read_manifest(folder: Path) -> Manifest:
+    with reading(folder / MANIFEST, "a model's config"):
+        return Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))
+
+
 def load_model(folder: Path, sharding: Sharding | None = None) -> Model:
     if missing := [
         name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()
     ]:
         raise UdopError(f"{folder}: an incomplete model folder, without {' and '.join(missing)}")
-    with reading(folder / MANIFEST, "a model's config"):
-        manifest = Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))
-    vocabulary = Vocabulary.from_file(folder / VOCABULARY)
+    manifest, vocabulary = read_manifest(folder), Vocabulary.from_file(folder / VOCABULARY)
     if len(vocabulary) != manifest.architecture.vocabulary_size:
         raise UdopError(f"{folder / VOCABULARY}: not this model's vocabulary; the sizes differ")
     sharding = sharding or SingleDeviceSharding(jax.local_devices()[0])

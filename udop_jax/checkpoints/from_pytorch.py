@@ -13,15 +13,15 @@ from flax import traverse_util
 
 from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
 from udop_jax.checkpoints.torch_names import from_torch
+from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, PATCH_SIZE
 from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.layers.norms import NORM_EPSILON
-from udop_jax.layers.patches import PATCH_SIZE
 from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import CELLS, DEFAULT_IMAGE_SIZE
+from udop_jax.models.udop.batch import CELLS
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import SEQUENCE_LIMIT
-from udop_jax.models.udop.model import weight_shapes
+from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.objectives.example import Lengths
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.vocabulary import SENTINELS
@@ -29,6 +29,8 @@ from udop_jax.text.vocabulary import SENTINELS
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 MANIFEST_KEY = "udop_jax"
 """Where an exported `config.json` keeps the manifest. transformers carries it along."""
+VISION_DECODER_FILE = "vision_decoder.safetensors"
+"""Holds the part for which transformers has no place, under our own names."""
 
 DIMENSIONS = {
     "width": "d_model",
@@ -58,21 +60,31 @@ _AUTHORS_PROMPTS = {
 }
 
 
-def from_pytorch(folder: Path) -> Model:
-    """From T5, the result has only the weights that T5 has."""
+def read_config(folder: Path) -> tuple[str, Manifest]:
+    """The model's type, "udop" or "t5", and its description in our terms."""
     with reading(folder / "config.json", "a Hugging Face config"):
         config = json.loads((folder / "config.json").read_bytes())
-        manifest = _manifest(config)
+        return config["model_type"], _manifest(config)
+
+
+def from_pytorch(folder: Path) -> Model:
+    """From T5, the result has only the weights that T5 has."""
+    model_type, manifest = read_config(folder)
+    if not (folder / VISION_DECODER_FILE).exists():
+        manifest = manifest.with_vision_decoder(None)
     vocabulary = load_vocabulary(str(folder))
     architecture = dataclasses.replace(manifest.architecture, vocabulary_size=len(vocabulary))
-    tensors = _tensors(folder)
+    tensors = read_tensors(folder)
     with reading(folder, "a model's weights"):
         weights = from_torch(tensors, architecture)
-        if config["model_type"] == "t5":
+        if model_type == "t5":
             # T5's sentinels have the same ids as ours. The rows after them were never trained.
             known = vocabulary.piece_count + SENTINELS
             weights["token_embedding"] = weights["token_embedding"][:known]
         else:
+            if architecture.vision_decoder:
+                own = _read_file(folder / VISION_DECODER_FILE)
+                weights["vision_decoder"] = traverse_util.unflatten_dict(own, sep="/")
             _check_shapes(weights, architecture)
             if manifest.architecture.paper_variant:
                 architecture, weights = _without_zero_extras(architecture, weights)
@@ -87,6 +99,7 @@ def _manifest(config: dict[str, Any]) -> Manifest:
             raise UdopError(f"{name} is {config[name]}, but UDOP, like the first T5, has {value}")
     sizes: dict[str, Any] = {ours: config.get(theirs) for ours, theirs in DIMENSIONS.items()}
     sizes["decoder_layers"] = sizes["decoder_layers"] or sizes["encoder_layers"]
+    sizes["vision_decoder"] = None
     if MANIFEST_KEY in config:
         manifest = Manifest.from_json(config[MANIFEST_KEY])
         return dataclasses.replace(
@@ -100,22 +113,22 @@ def _manifest(config: dict[str, Any]) -> Manifest:
     )
 
 
-def _tensors(folder: Path) -> dict[str, np.ndarray]:
+def read_tensors(folder: Path) -> dict[str, np.ndarray]:
     files = next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)), None)
     if not files:
         raise UdopError(
             f"{folder}: has no weights, neither model.safetensors nor pytorch_model.bin"
         )
-    tensors: dict[str, np.ndarray] = {}
-    for file in files:
-        try:
-            tensors |= _legacy(file) if file.suffix == ".bin" else safetensors.numpy.load_file(file)
-        except ImportError as error:
-            raise UdopError(f"{file}: opening a .bin file needs PyTorch installed") from error
-        except Exception as error:  # Each reader has its own kinds.
-            cause = first_line(error)
-            raise UdopError(f"{file}: not a readable file of weights: {cause}") from error
-    return tensors
+    return {name: tensor for file in files for name, tensor in _read_file(file).items()}
+
+
+def _read_file(file: Path) -> dict[str, np.ndarray]:
+    try:
+        return _legacy(file) if file.suffix == ".bin" else safetensors.numpy.load_file(file)
+    except ImportError as error:
+        raise UdopError(f"{file}: opening a .bin file needs PyTorch installed") from error
+    except Exception as error:  # Each reader has its own kinds.
+        raise UdopError(f"{file}: not a readable file of weights: {first_line(error)}") from error
 
 
 def _legacy(file: Path) -> dict[str, np.ndarray]:

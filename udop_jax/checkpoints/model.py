@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
+from udop_jax.documents.patches import check_image_size, patch_count
 from udop_jax.errors import UdopError, unknown
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import check_image_size
-from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.batch import Collator
+from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
 from udop_jax.objectives.example import Lengths
+from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -34,6 +36,22 @@ class Manifest:
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size)
+        lengths = dataclasses.replace(self.lengths, patches=patch_count(self.image_size))
+        object.__setattr__(self, "lengths", lengths)
+
+    @property
+    def collator(self) -> Collator:
+        return Collator(self.image_size, self.architecture.dual)
+
+    def with_vision_decoder(self, config: VisionDecoderConfig | None) -> Self:
+        """Without one, the model no longer knows how to draw."""
+        tasks = {
+            name: task
+            for name, task in self.tasks.items()
+            if config or task.kind != ImageReconstruction.kind
+        }
+        architecture = dataclasses.replace(self.architecture, vision_decoder=config)
+        return dataclasses.replace(self, architecture=architecture, tasks=tasks)
 
     def task(self, kind: str, name: str | None = None) -> TaskRecord:
         """The named task of this kind. Without a name, there must be only one way to do it."""
@@ -64,7 +82,7 @@ class Manifest:
         if content["format_version"] > FORMAT_VERSION:
             raise UdopError(f"format version {content['format_version']} needs a newer udop-jax")
         return cls(
-            UdopConfig(**content["architecture"]),
+            UdopConfig.from_json(content["architecture"]),
             content["image_size"],
             Lengths(**content["lengths"]),
             {

@@ -52,7 +52,8 @@ print(processor.tokenizer.decode(tokens[0, 1:]))
 
 def model_card(manifest: Manifest) -> str:
     tasks = []
-    for task in manifest.tasks.values():
+    known = manifest.with_vision_decoder(None).tasks.values()  # transformers cannot draw.
+    for task in known:
         tasks.append(f"- `{task.prompt}`")
         if task.kind == Tagging.kind:
             tags = (f"`{tag}` = `<other_{n}>`" for n, tag in enumerate(Tagging(task.labels).tags))
@@ -64,6 +65,6 @@ def model_card(manifest: Manifest) -> str:
         if manifest.image_size
         else "without images",
         drop_image="" if manifest.image_size else 'del inputs["pixel_values"]\n',
-        prompt=next((task.prompt for task in manifest.tasks.values()), "Question answering."),
+        prompt=next((task.prompt for task in known), "Question answering."),
         tasks="\n".join(tasks) or "None are recorded.",
     )

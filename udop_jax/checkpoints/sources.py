@@ -5,8 +5,13 @@ from pathlib import Path
 from jax.sharding import Sharding
 
 from udop_jax.checkpoints import folder
-from udop_jax.checkpoints.from_pytorch import WEIGHT_PATTERNS, from_pytorch
-from udop_jax.checkpoints.model import Model
+from udop_jax.checkpoints.from_pytorch import (
+    VISION_DECODER_FILE,
+    WEIGHT_PATTERNS,
+    from_pytorch,
+    read_config,
+)
+from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.to_pytorch import to_pytorch
 from udop_jax.checkpoints.warm_start import warm_start
 from udop_jax.errors import UdopError
@@ -16,7 +21,7 @@ from udop_jax.text.hub import hugging_face_folder
 
 def open_model(source: str, sharding: Sharding | None = None) -> Model:
     """A model folder, a run's MODEL_DIR, a Hugging Face folder or a hub name."""
-    path = hugging_face_folder(source, WEIGHT_PATTERNS)
+    path = hugging_face_folder(source, WEIGHT_PATTERNS, [VISION_DECODER_FILE])
     if own := folder.model_folder(path):
         return folder.load_model(own, sharding)
     if not (path / "config.json").exists():
@@ -24,11 +29,20 @@ def open_model(source: str, sharding: Sharding | None = None) -> Model:
     return from_pytorch(path)
 
 
+def open_manifest(source: str) -> Manifest:
+    """Of any model that `open_model` takes, without fetching its weights."""
+    path = hugging_face_folder(source)
+    own = folder.model_folder(path)
+    return folder.read_manifest(own) if own else read_config(path)[1]
+
+
 def convert(source: str, destination: Path) -> str:
     """Ours becomes Hugging Face's, and theirs becomes ours. Returns a report of what was done."""
     check_unused(destination)
     model = open_model(source)
     if folder.model_folder(Path(source).expanduser()):
+        if model.manifest.architecture.dual:
+            raise UdopError(f"{source}: cannot be exported: transformers has no UDOP-Dual class")
         to_pytorch(model, destination)
         return f"Wrote a Hugging Face folder to {destination}; its README.md shows how to use it."
     start = warm_start(model, model.manifest.architecture, seed=0)

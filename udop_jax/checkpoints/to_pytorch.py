@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from flax import traverse_util
 
-from udop_jax.checkpoints.from_pytorch import DIMENSIONS, FIXED_SETTINGS, MANIFEST_KEY
+from udop_jax.checkpoints.from_pytorch import (
+    DIMENSIONS,
+    FIXED_SETTINGS,
+    MANIFEST_KEY,
+    VISION_DECODER_FILE,
+)
 from udop_jax.checkpoints.model import Model
 from udop_jax.checkpoints.model_card import model_card
 from udop_jax.checkpoints.torch_names import to_torch
+from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE
 from udop_jax.folders import new_folder
 from udop_jax.layers.patches import IMAGE_DEVIATION, IMAGE_MEAN
 from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.batch import CELLS, DEFAULT_IMAGE_SIZE
+from udop_jax.models.udop.batch import CELLS
 from udop_jax.text.hugging_face import tokenizer_json
 from udop_jax.text.vocabulary import EOS, PAD
 
@@ -28,9 +35,15 @@ def to_pytorch(model: Model, destination: Path) -> None:
             (folder / name).write_text(json.dumps(content, indent=2))
         (folder / "spiece.model").write_bytes(model.vocabulary.sentencepiece_model)
         (folder / "README.md").write_text(model_card(model.manifest), encoding="utf-8")
-        tensors = to_torch(_released_weights(model), model.manifest.architecture)
-        safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-        (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
+        files = {
+            "model.safetensors": to_torch(_released_weights(model), model.manifest.architecture)
+        }
+        if model.manifest.architecture.vision_decoder:
+            own = traverse_util.flatten_dict(model.weights["vision_decoder"], sep="/")
+            files[VISION_DECODER_FILE] = {name: np.asarray(x) for name, x in own.items()}
+        for name, tensors in files.items():
+            safetensors.numpy.save_file(tensors, folder / name, {"format": "pt"})
+            (folder / name).chmod((folder / "config.json").stat().st_mode)
 
 
 def _released_weights(model: Model) -> Weights:

@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 from flax import traverse_util
 
+from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.errors import UdopError
-from udop_jax.layers.patches import PATCH_SIZE
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.config import UdopConfig
 
 Tensors = Mapping[str, np.ndarray]
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     to_torch: Callable[[np.ndarray], np.ndarray]
     from_torch: Callable[[np.ndarray], np.ndarray]
 
 
-_SAME = _Layout(np.asarray, np.asarray)
-_LINEAR = _Layout(np.transpose, np.transpose)
-_CONVOLUTION = _Layout(
+SAME = Layout(np.asarray, np.asarray)
+LINEAR = Layout(np.transpose, np.transpose)
+CONVOLUTION = Layout(
     lambda kernel: kernel.reshape(PATCH_SIZE, PATCH_SIZE, 3, -1).transpose(3, 2, 0, 1),
     lambda weight: weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)),
 )
@@ -38,29 +38,29 @@ def _page_bias(stack: str, number: int) -> str:
     return f"{stack}.relative_bias.biases.{number}.relative_attention_bias.weight"
 
 
-def _pairs(config: UdopConfig) -> Iterator[tuple[str, str | list[str], _Layout]]:
+def _pairs(config: UdopConfig) -> Iterator[tuple[str, str | list[str], Layout]]:
     """Our path, with their name, or with a name for each layer of a stack."""
-    yield "token_embedding", "shared.weight", _SAME
-    yield "encoder/patch_embedding/kernel", "patch_embed.proj.weight", _CONVOLUTION
-    yield "encoder/patch_embedding/bias", "patch_embed.proj.bias", _SAME
-    yield "encoder/horizontal_bias", _page_bias("encoder", 1), _SAME
-    yield "encoder/vertical_bias", _page_bias("encoder", 2), _SAME
+    yield "token_embedding", "shared.weight", SAME
+    yield "encoder/patch_embedding/kernel", "patch_embed.proj.weight", CONVOLUTION
+    yield "encoder/patch_embedding/bias", "patch_embed.proj.bias", SAME
+    yield "encoder/horizontal_bias", _page_bias("encoder", 1), SAME
+    yield "encoder/vertical_bias", _page_bias("encoder", 2), SAME
     for axis in "xy":
         name = f"encoder.cell_2d_embedding.{axis}_position_embeddings.weight"
-        yield f"encoder/cell_embedding/{axis}", name, _SAME
+        yield f"encoder/cell_embedding/{axis}", name, SAME
     for stack, depth, sublayers in (
         ("encoder", config.encoder_layers, ["attention", "feed_forward"]),
         ("decoder", config.decoder_layers, list(_SUBLAYERS)),
     ):
-        yield f"{stack}/sequence_bias", f"{stack}.{_T5_BIAS}", _SAME
-        yield f"{stack}/final_norm/scale", f"{stack}.final_layer_norm.weight", _SAME
+        yield f"{stack}/sequence_bias", f"{stack}.{_T5_BIAS}", SAME
+        yield f"{stack}/final_norm/scale", f"{stack}.final_layer_norm.weight", SAME
         for number, sublayer in enumerate(sublayers):
             path, (module, kernels) = f"{stack}/layers/{sublayer}", _SUBLAYERS[sublayer]
             layers = [f"{stack}.block.{block}.layer.{number}" for block in range(depth)]
-            yield f"{path}_norm/scale", [f"{layer}.layer_norm.weight" for layer in layers], _SAME
+            yield f"{path}_norm/scale", [f"{layer}.layer_norm.weight" for layer in layers], SAME
             for ours, theirs in kernels.items():
                 names = [f"{layer}.{module}.{theirs}.weight" for layer in layers]
-                yield f"{path}/{ours}/kernel", names, _LINEAR
+                yield f"{path}/{ours}/kernel", names, LINEAR
 
 
 def from_torch(tensors: Tensors, config: UdopConfig) -> Weights:

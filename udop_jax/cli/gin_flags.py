@@ -1,4 +1,4 @@
-"""T5X's flags, which `train`, `eval` and `infer` share."""
+"""T5X's flags, which the commands that run a gin job share."""
 
 import argparse
 from typing import TYPE_CHECKING, TypeVar

@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import NoReturn
 
 from udop_jax import __version__
-from udop_jax.cli import convert, demo, evaluate, infer, predict, prepare, train
+from udop_jax.cli import convert, demo, edit, evaluate, infer, inspect, predict, prepare, train
 from udop_jax.errors import UdopError, unknown
 
 _COMMANDS = {
     "demo": demo,
     "prepare": prepare,
+    "inspect": inspect,
     "train": train,
     "eval": evaluate,
     "infer": infer,
     "predict": predict,
+    "edit": edit,
     "convert": convert,
 }
 

@@ -1,6 +1,7 @@
 """The one form that every file and dataset takes before a model sees it."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Self
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from udop_jax.documents import geometry
 from udop_jax.documents.images import ImageSource, PageImage, load_image
+from udop_jax.documents.labels import Labels
 from udop_jax.errors import UdopError
 
 MAX_WORDS_PER_PAGE = 100_000
@@ -67,7 +69,7 @@ class Page:
             raise UdopError(f"expected {len(words)} line numbers, one for each word")
         return cls(tuple(words), checked, numbers, (float(size[0]), float(size[1])), page_image)
 
-    @property
+    @functools.cached_property
     def unit_boxes(self) -> Float32[np.ndarray, "words 4"]:
         """The boxes on the model's scale of 0 to 1."""
         return (self.boxes / np.tile(self.size, 2)).astype(np.float32)
@@ -80,6 +82,7 @@ class Document:
     pages: tuple[Page, ...]
     name: str = ""
     entities: tuple[Entity, ...] = ()
+    labels: Labels = dataclasses.field(default_factory=Labels)
 
     @classmethod
     def from_words(

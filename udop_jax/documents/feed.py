@@ -1,12 +1,13 @@
 """What happens to pages on their way into training: augmentation, and scaling."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 from udop_jax.documents.document import Document, Page
-from udop_jax.documents.images import encoded, square, upright
+from udop_jax.documents.images import PageImage, encoded, square, upright
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,29 +24,46 @@ class Feed:
     jitter: float = 0.0
 
     def __call__(self, document: Document, rng: np.random.Generator) -> Document:
-        return dataclasses.replace(
-            document, pages=tuple(self._page(p, rng) for p in document.pages)
-        )
-
-    def _page(self, page: Page, rng: np.random.Generator) -> Page:
         if self.image_size is None:
-            page = dataclasses.replace(page, image=None)
+            document = _with_images(document, lambda _: None)
         if self.jitter:
-            page = jittered(page, self.jitter, rng)
-        if self.image_size is None or page.image is None:
-            return page
-        return dataclasses.replace(page, image=encoded(square(page.image, self.image_size)))
+            document = jittered(document, self.jitter, rng)
+        if size := self.image_size:
+            document = _with_images(document, lambda image: encoded(square(image, size)))
+        return document
 
 
-def jittered(page: Page, share: float, rng: np.random.Generator) -> Page:
-    size = np.array(page.size)
-    start, end = np.array([(0, 0), size]) + rng.uniform(-share, share, (2, 2)) * size
-    start = np.vstack([start, page.boxes[:, :2]]).min(axis=0)
-    end = np.vstack([end, page.boxes[:, 2:]]).max(axis=0)
+def _with_images(document: Document, change: Callable[[PageImage], PageImage | None]) -> Document:
+    pages = (
+        page if page.image is None else dataclasses.replace(page, image=change(page.image))
+        for page in document.pages
+    )
+    return dataclasses.replace(document, pages=tuple(pages))
+
+
+def jittered(document: Document, share: float, rng: np.random.Generator) -> Document:
+    edges = [_edges(page, share, rng) for page in document.pages]
+    pages = tuple(_cropped(page, *own) for page, own in zip(document.pages, edges, strict=True))
+    regions = []
+    for region in document.labels.regions:
+        start, end = edges[region.page]
+        x0, y0, x1, y1 = (np.reshape(region.box, (2, 2)).clip(start, end) - start).ravel().tolist()
+        regions.append(dataclasses.replace(region, box=(x0, y0, x1, y1)))
+    labels = dataclasses.replace(document.labels, regions=tuple(regions))
+    return dataclasses.replace(document, pages=pages, labels=labels)
+
+
+def _edges(page: Page, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    start, end = np.array([(0, 0), page.size]) + rng.uniform(-share, share, (2, 2)) * page.size
+    starts, ends = np.vstack([start, page.boxes[:, :2]]), np.vstack([end, page.boxes[:, 2:]])
+    return starts.min(axis=0), ends.max(axis=0)
+
+
+def _cropped(page: Page, start: np.ndarray, end: np.ndarray) -> Page:
     image = None
     if page.image is not None:
         old = upright(page.image)
-        scale = old.size / size
+        scale = np.divide(old.size, page.size)
         image = Image.new(old.mode, np.ceil((end - start) * scale).astype(int).tolist(), "white")
         image.paste(old, tuple(np.rint(-start * scale).astype(int).tolist()))
     boxes = page.boxes - np.tile(start, 2)

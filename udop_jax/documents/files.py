@@ -52,16 +52,20 @@ def read(file: str | os.PathLike[str], ocr: str | os.PathLike[str] | None = None
     return _read_words(Path(ocr or path.with_suffix(".json")), path.stem, image)
 
 
-def write_page(page: Page, image_file: Path) -> None:
-    """Writes the page's words as JSON, and beside them its image if it has one."""
+def words_json(page: Page) -> str:
+    """The page's words in the form that `read` takes."""
     words = [
         {"text": text, "box": box, "line": line}
         for text, box, line in zip(
             page.words, page.boxes.tolist(), page.lines.tolist(), strict=True
         )
     ]
-    content = {"pages": [{"width": page.size[0], "height": page.size[1], "words": words}]}
-    image_file.with_suffix(".json").write_text(json.dumps(content))
+    return json.dumps({"pages": [{"width": page.size[0], "height": page.size[1], "words": words}]})
+
+
+def write_page(page: Page, image_file: Path) -> None:
+    """Writes the page's words as JSON, and beside them its image if it has one."""
+    image_file.with_suffix(".json").write_text(words_json(page))
     if page.image is not None:
         upright(page.image).save(image_file)
 

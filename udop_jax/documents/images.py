@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
-from PIL import Image, ImageOps
+from jaxtyping import Float, UInt8
+from PIL import Image, ImageOps, ImageStat
 
 from udop_jax.errors import UdopError, reading
 
@@ -52,12 +52,12 @@ def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
     return source, upright(source).size
 
 
-def encoded(image: PageImage | None) -> bytes:
-    """The image as a file's bytes, without loss; empty for no image."""
+def encoded(image: PageImage | None, file_format: str = "BMP") -> bytes:
+    """The image as a file's bytes, without loss; empty for no image. BMP is the fastest."""
     if not isinstance(image, Image.Image):
         return image or b""
     file = io.BytesIO()
-    upright(image).save(file, "PNG", compress_level=1)
+    upright(image).save(file, file_format, compress_level=1)
     return file.getvalue()
 
 
@@ -68,3 +68,23 @@ def square(image: PageImage, size: int) -> Image.Image:
 
 def square_pixels(image: PageImage, size: int) -> UInt8[np.ndarray, "size size 3"]:
     return np.asarray(square(image, size).convert("RGB"))
+
+
+def stencil(boxes: Float[np.ndarray, "boxes 4"], size: tuple[int, int]) -> Image.Image:
+    """A mask of the pixels whose centres are in any of the boxes, on the scale of 0 to 1."""
+    mask = Image.new("1", size)
+    for box in np.rint(boxes * np.tile(size, 2)).astype(int).tolist():
+        mask.paste(1, tuple(box))
+    return mask
+
+
+def erased(
+    image: PageImage,
+    boxes: Float[np.ndarray, "boxes 4"],
+    spared: Float[np.ndarray, "others 4"] | None = None,
+) -> Image.Image:
+    """With the paper's colour in the boxes, which are on the scale of 0 to 1."""
+    page = upright(image)
+    paper = Image.new(page.mode, page.size, tuple(ImageStat.Stat(page).median))
+    result = Image.composite(paper, page, stencil(boxes, page.size))
+    return result if spared is None else Image.composite(page, result, stencil(spared, page.size))

@@ -4,22 +4,24 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding
 from jaxtyping import Array
+from PIL import Image
 
 from udop_jax.checkpoints.model import Model
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.patches import denormalised, unpatchify
 from udop_jax.models.protocol import Network, Weights
-from udop_jax.models.udop.batch import Batch, collate, encoder_length
+from udop_jax.models.udop.batch import Batch, Shape
 from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.model import bind
+from udop_jax.models.udop.weights import bind
 from udop_jax.objectives.example import Decoded, Example, Question
 from udop_jax.text.vocabulary import EOS
 
@@ -53,6 +55,19 @@ def _decode(
     return beam_search(next_token, cache, template, choices, beams)
 
 
+@functools.partial(jax.jit, static_argnames=("config", "mode"))
+def _draw(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> tuple[Array, Array]:
+    drawing = bind(config, weights).draw(batch, mode)
+    return unpatchify(denormalised(drawing.patches)), drawing.errors
+
+
+class Drawn(NamedTuple):
+    """The page with its masked patches drawn, and the mean squared error of each of those."""
+
+    image: Image.Image
+    errors: np.ndarray
+
+
 def _padded(length: int) -> int:
     """Rounds up to 64, 128, 192, 256, 384, 512, 640 and so on, so that few shapes are compiled."""
     step = max(64 if length <= 256 else 128, 2 ** (length.bit_length() - 4))
@@ -74,6 +89,16 @@ class Engine:
             rows = _score(self.model.weights, batch, self.model.manifest.architecture, self.mode)
             for place, row in zip(places, np.asarray(rows), strict=False):
                 results[place] = row[: len(examples[place].targets)]
+        return [results[place] for place in range(len(examples))]
+
+    def draw(self, examples: Sequence[Example]) -> list[Drawn]:
+        results = {}
+        for places, batch in self._batches(examples, beams=1):
+            outputs = _draw(self.model.weights, batch, self.model.manifest.architecture, self.mode)
+            for place, pixels, errors in zip(places, *jax.device_get(outputs), strict=False):
+                results[place] = Drawn(
+                    Image.fromarray(pixels), errors[examples[place].masked_patches]
+                )
         return [results[place] for place in range(len(examples))]
 
     def decode(
@@ -110,19 +135,19 @@ class Engine:
         self, examples: Sequence[Example], beams: int
     ) -> Iterator[tuple[list[int], Batch]]:
         """Batches of similar length, longest first. Repeats of the last example fill them up."""
-        image_size = self.model.manifest.image_size
+        collator = self.model.manifest.collator
         devices = self.sharding.num_devices if self.sharding else 1
-        lengths = [encoder_length(example, image_size) for example in examples]
-        order = sorted(range(len(examples)), key=lambda place: -lengths[place])
+        shapes = [collator.shape(example) for example in examples]
+        order = sorted(range(len(examples)), key=lambda place: -shapes[place].encoder)
+        beside_text = self.model.manifest.lengths.patches * collator.dual
         start = 0
         while start < len(order):
-            length = _padded(lengths[order[start]])
-            most = max(_POSITIONS_PER_DEVICE // (max(length, 256) * beams), 1)
+            length = _padded(shapes[order[start]].encoder)
+            most = max(_POSITIONS_PER_DEVICE // (max(length + beside_text, 256) * beams), 1)
             needed = -(-(len(order) - start) // devices)
             rows = devices * 2 ** min(most.bit_length() - 1, (needed - 1).bit_length())
             places = order[start : start + rows]
             chosen = [examples[place] for place in places + places[-1:] * (rows - len(places))]
-            target_length = _padded(max(len(example.targets) for example in chosen))
-            batch = collate(chosen, image_size, length, target_length)
-            yield places, jax.device_put(batch, self.sharding)
+            shape = Shape(length, _padded(max(shapes[place].decoder for place in places) or 1))
+            yield places, jax.device_put(collator(chosen, shape), self.sharding)
             start += rows

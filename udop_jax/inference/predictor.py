@@ -7,21 +7,25 @@ from typing import Any, overload
 import jax
 import numpy as np
 from jax.sharding import NamedSharding
+from numpy.typing import ArrayLike
 
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.sources import open_model
-from udop_jax.documents.document import Document
+from udop_jax.documents.document import Document, Page
+from udop_jax.documents.edits import Change, Edit, edited, moved
 from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
 from udop_jax.objectives.example import Question, page_examples
 from udop_jax.objectives.generation import Generation
+from udop_jax.objectives.reconstruction import ImageReconstruction
+from udop_jax.objectives.redrawing import Redrawing
 from udop_jax.objectives.tagging import TaggedWord, Tagging
 from udop_jax.text.vocabulary import Vocabulary
 
 
 class Predictor:
-    """Each method takes a document, or a list of them to run in batches."""
+    """The methods that read a document also take a list of them, to run in batches."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -81,9 +85,49 @@ class Predictor:
         best = [max((next(scores) for _ in own), key=np.sum) for own in windows]
         return best[0] if isinstance(document, Document) else best
 
+    def edit(self, document: Document, edits: Edit | Sequence[Edit], *, page: int = 1) -> Document:
+        """Replaces, adds or removes text. No pixel outside the edits' regions changes.
+
+        Returns the document with that page's new words and image. Pages count from 1.
+        """
+        own: Any = edits if isinstance(edits, list | tuple) else [edits]
+        return self._redraw(document, page, edited(_page(document, page), own), None)
+
+    def rearrange(
+        self, document: Document, boxes: ArrayLike, *, keep: float | None = None, page: int = 1
+    ) -> Document:
+        """Moves the page's words to `boxes`, which has one for each word.
+
+        Only the places that a word leaves or takes are drawn anew. With `keep`, the whole page is,
+        but for that share of its patches.
+        """
+        return self._redraw(document, page, moved(_page(document, page), boxes), keep)
+
+    def _redraw(
+        self, document: Document, page: int, change: Change, keep: float | None
+    ) -> Document:
+        manifest = self.manifest
+        tasks = [task for task in manifest.tasks.values() if task.kind == ImageReconstruction.kind]
+        if not (tasks and manifest.image_size):
+            raise UdopError("this model cannot draw: it was not trained for image_reconstruction")
+        redrawing = Redrawing(change, tasks[0].prompt, manifest.image_size, keep)
+        queries = redrawing.queries(self.vocabulary, manifest.lengths)
+        images = [drawn.image for drawn in self._engine.draw(queries)]
+        pages = list(document.pages)
+        pages[page - 1] = redrawing.answer(list(zip(queries, images, strict=True)))
+        return Document(tuple(pages), document.name)
+
     def _answer(self, question: Question[Any], document: Any, beams: int) -> Any:
         answers = [answer for _, answer in self._engine.answers(question, _listed(document), beams)]
         return answers[0] if isinstance(document, Document) else answers
+
+
+def _page(document: Document, number: int) -> Page:
+    if not isinstance(document, Document):
+        raise UdopError("expected one Document; see udop_jax.read")
+    if number not in range(1, len(document.pages) + 1):
+        raise UdopError(f"no page {number}: the document has {len(document.pages)}, from page 1")
+    return document.pages[number - 1]
 
 
 def _listed(document: Any) -> list[Document]:
@@ -103,7 +147,7 @@ def open_engine(
     """The sizes are those of `Manifest.resized`; `sharding` is that of batches."""
     everywhere = sharding and sharding.update(spec=jax.P())
     model = open_model(source, everywhere)
-    if "patch_embedding" not in model.weights["encoder"]:
+    if "horizontal_bias" not in model.weights["encoder"]:
         raise UdopError(
             f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
         )

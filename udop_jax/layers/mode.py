@@ -26,5 +26,9 @@ class Mode:
         if self.attention not in BACK_ENDS:
             raise unknown("attention back end", self.attention, BACK_ENDS)
 
+    def without_dropout(self) -> Self:
+        """MAE's stacks have none."""
+        return dataclasses.replace(self, dropout=Dropout())
+
     def for_layer(self, number: ArrayLike) -> Self:
         return dataclasses.replace(self, dropout=self.dropout.fork(number))

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Integer
+from jaxtyping import Array, Float, Int, Integer, Shaped
 
 BUCKETS = 32
+
+_PAGE_STEPS = 100
+"""Distances on the page are counted in hundredths of its side."""
 
 
 class RelativeBias(NamedTuple):
@@ -37,6 +40,21 @@ def signed_buckets(offset: Int[Array, "*shape"], limit: int) -> Int[Array, "*sha
 def causal_buckets(offset: Int[Array, "*shape"], limit: int) -> Int[Array, "*shape"]:
     """For key minus query, when only earlier keys are seen."""
     return _distance_buckets(jnp.maximum(-offset, 0), BUCKETS, limit)
+
+
+def offsets(
+    places: Shaped[Array | np.ndarray, "batch length"],
+) -> Shaped[Array, "batch length length"]:
+    """Key minus query."""
+    return jnp.subtract(places[:, None, :], places[:, :, None])
+
+
+def page_bias(
+    table: Float[Array, "buckets heads"], offset: Float[Array, "batch queries keys"]
+) -> RelativeBias:
+    """By distance across or down a page whose side is 1."""
+    steps = (offset * _PAGE_STEPS).astype(jnp.int32)
+    return RelativeBias(table, signed_buckets(steps, _PAGE_STEPS))
 
 
 def summed(biases: Sequence[RelativeBias]) -> RelativeBias:

@@ -51,6 +51,14 @@ class KeysValues(NamedTuple):
     values: Keys
 
 
+class Memory(NamedTuple):
+    """What a decoder layer cross-attends to."""
+
+    source: KeysValues
+    mask: Mask
+    bias: Bias = None
+
+
 class Cache(NamedTuple):
     """A layer's keys and values so far, and the position at which the next ones go."""
 
@@ -142,8 +150,7 @@ class DecoderLayer(nnx.Module):
         x: States,
         mask: Mask,
         bias: Bias,
-        memory: KeysValues,
-        memory_mask: Mask,
+        memory: Memory,
         mode: Mode,
         cache: Cache | None = None,
     ) -> tuple[States, KeysValues]:
@@ -158,9 +165,9 @@ class DecoderLayer(nnx.Module):
                 source,
             )
         x += mode.dropout(self.attention(queries, source, mask, bias, mode))
-        normed = self.cross_attention_norm(x).reshape(len(memory.keys), -1, x.shape[-1])
+        normed = self.cross_attention_norm(x).reshape(len(memory.source.keys), -1, x.shape[-1])
         queries = self.cross_attention.queries(normed, mode)
-        recalled = self.cross_attention(queries, memory, memory_mask, None, mode)
+        recalled = self.cross_attention(queries, *memory, mode)
         x += mode.dropout(recalled.reshape(x.shape))
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode)), source
 

@@ -1,7 +1,7 @@
 """What training and decoding ask of a network."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import Array, Float32, Int
 
@@ -17,7 +17,16 @@ NextToken = Callable[
 """From each row's previous token, the position and a cache, to logits and the next cache."""
 
 
+class Drawing(NamedTuple):
+    """Normalised pixels, drawn where they were masked, and each patch's mean squared error."""
+
+    patches: Float32[Array, "batch patches 768"]
+    errors: Float32[Array, "batch patches"]
+
+
 class Network(Protocol):
+    def draw(self, batch: Any, mode: Mode) -> Drawing: ...
+
     def score(self, batch: Any, mode: Mode) -> TokenScores: ...
 
     def start_decoding(

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
-from jaxtyping import Float, Float32, Int32
+from jaxtyping import Bool, Float, Float32, Int32
 from numpy.typing import ArrayLike
 
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import PageImage
+from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, patch_count
 from udop_jax.errors import UdopError
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.vocabulary import EOS, Vocabulary
@@ -22,13 +23,25 @@ MAX_LENGTH = 16_384
 NO_BOX = np.zeros(4, np.float32)
 _EOS_BOX = np.ones(4, np.float32)
 
+EMPTY_ARRAYS: Mapping[str, np.ndarray] = {
+    "inputs": np.zeros(0, np.int32),
+    "boxes": np.zeros((0, 4), np.float32),
+    "targets": np.zeros(0, np.int32),
+    "masked_patches": np.zeros(0, bool),
+    "characters": np.zeros(0, np.int32),
+    "character_boxes": np.zeros((0, 4), np.float32),
+}
+"""The name, type and trailing shape of each of an example's arrays."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Lengths:
-    """The most tokens that an example may have."""
+    """The most tokens and characters that an example may have, and the patches of its image."""
 
     inputs: int = 512
     targets: int = 512
+    characters: int = 1536
+    patches: int = patch_count(DEFAULT_IMAGE_SIZE)
 
     def room_after(self, prompt: Sequence[int], reserved: int = 0) -> int:
         """Input tokens left for words, beside the prompt, both EOS tokens and `reserved` more."""
@@ -42,7 +55,11 @@ class Lengths:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Example:
-    """One window of one page, with boxes from 0 to 1."""
+    """One window of one page, with boxes from 0 to 1.
+
+    One that has `masked_patches` asks for their pixels. It has no `targets`, and spells out its
+    words again in `characters`, which are code points.
+    """
 
     inputs: Int32[np.ndarray, " inputs"]
     boxes: Float32[np.ndarray, "inputs 4"]
@@ -50,6 +67,19 @@ class Example:
     image: PageImage | None = dataclasses.field(default=None, repr=False)
     page: int = 0
     words: range = range(0)
+    masked_patches: Bool[np.ndarray, " patches"] = dataclasses.field(
+        default_factory=EMPTY_ARRAYS["masked_patches"].copy
+    )
+    characters: Int32[np.ndarray, " characters"] = dataclasses.field(
+        default_factory=EMPTY_ARRAYS["characters"].copy
+    )
+    character_boxes: Float32[np.ndarray, "characters 4"] = dataclasses.field(
+        default_factory=EMPTY_ARRAYS["character_boxes"].copy
+    )
+
+    @property
+    def draws(self) -> bool:
+        return len(self.masked_patches) > 0
 
     @classmethod
     def build(
@@ -79,10 +109,27 @@ class Example:
         )
 
     @classmethod
+    def of_window(
+        cls,
+        document: Document,
+        page: int,
+        words: range,
+        prompt: Sequence[int],
+        pieces: Sequence[Sequence[int]],
+        targets: Sequence[int],
+    ) -> Self:
+        """With the window's words as they stand. `pieces` are those of all the page's words."""
+        boxes = document.pages[page].unit_boxes[words]
+        own = pieces[words.start : words.stop]
+        return cls.build(
+            document, page, words, prompt=prompt, pieces=own, boxes=boxes, targets=targets
+        )
+
+    @classmethod
     def from_features(cls, features: Mapping[str, Any]) -> Self:
         """From an element of a SeqIO Task's dataset, as NumPy."""
-        image = features["image"] or None
-        return cls(features["inputs"], features["boxes"], features["targets"], image)
+        arrays: dict[str, Any] = {name: features[name] for name in EMPTY_ARRAYS if name in features}
+        return cls(**arrays, image=features["image"] or None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -157,18 +204,10 @@ def page_examples(
     room = lengths.room_after(prompt_ids)
     examples = []
     for number, page in enumerate(document.pages):
-        pieces, boxes = [p[:room] for p in vocabulary.encode_words(page.words)], page.unit_boxes
+        pieces = [word[:room] for word in vocabulary.encode_words(page.words)]
         costs = np.array([len(word) for word in pieces], int)[:, None]
         examples += [
-            Example.build(
-                document,
-                number,
-                words,
-                prompt=prompt_ids,
-                pieces=pieces[words.start : words.stop],
-                boxes=boxes[words],
-                targets=target(number, words),
-            )
+            Example.of_window(document, number, words, prompt_ids, pieces, target(number, words))
             for words in windows(costs, [room], OVERLAP)
         ]
     return examples

@@ -91,19 +91,9 @@ class Tagging:
         for number, page in enumerate(document.pages):
             pieces = [word[:longest_word] for word in vocabulary.encode_words(page.words)]
             costs = np.array([len(word) for word in pieces], int)[:, None] + [0, 1]
-            boxes = page.unit_boxes
-            examples += [
-                Example.build(
-                    document,
-                    number,
-                    words,
-                    prompt=prompt,
-                    pieces=pieces[words.start : words.stop],
-                    boxes=boxes[words],
-                    targets=[token for w in words for token in (*pieces[w], tags[number][w])],
-                )
-                for words in windows(costs, limits, overlap)
-            ]
+            for words in windows(costs, limits, overlap):
+                targets = [token for word in words for token in (*pieces[word], tags[number][word])]
+                examples.append(Example.of_window(document, number, words, prompt, pieces, targets))
         return examples
 
     def answer(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +14,9 @@ from jax.sharding import Sharding
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import reading
-from udop_jax.runner.data import DataSettings
+from udop_jax.runner.data import DataSettings, Position
 
-_POSITION = "run/data_position"
+_POSITION = "data_position_{}"
 
 
 @dataclasses.dataclass
@@ -43,42 +43,47 @@ def restore_optimizer(checkpoint: Path, shapes: optax.OptState, sharding: Shardi
     return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in names])
 
 
-def saved_position(checkpoint: Path, settings: DataSettings) -> bytes | None:
+def saved_position(checkpoint: Path, settings: DataSettings) -> Position | None:
     """Where the data stood, unless it was read with other settings."""
     if folder.read_progress(checkpoint)["data"] != dataclasses.asdict(settings):
         return None
-    with reading(checkpoint / _POSITION, "a data position"):
-        return (checkpoint / _POSITION).read_bytes()
+    with reading(checkpoint / "run", "a data position"):
+        return {
+            name: (checkpoint / "run" / _POSITION.format(number)).read_bytes()
+            for number, name in enumerate(sorted(settings.rates))
+        }
 
 
 @dataclasses.dataclass
-class _LatestAndBest:
+class _Keeping:
     model_dir: Path
     latest: int
+    always: Set[int]
 
     def should_preserve(self, checkpoints: Sequence[Any], *, context: object) -> list[bool]:
         steps = [checkpoint.step for checkpoint in checkpoints]
-        kept = {*sorted(steps)[-self.latest :], folder.best_step(self.model_dir)}
+        kept = {*sorted(steps)[-self.latest :], *self.always, folder.best_step(self.model_dir)}
         return [step in kept for step in steps]
 
 
 class Checkpointer:
     """Saves in the background. Leaving its `with` block waits for the last save."""
 
-    def __init__(self, model_dir: Path, keep: int) -> None:
+    def __init__(self, model_dir: Path, keep: int, always: Set[int]) -> None:
+        """Keeps the latest `keep` checkpoints, the best, and those of the steps in `always`."""
         options = ocp.CheckpointManagerOptions(
             step_prefix=folder.CHECKPOINT_PREFIX,
-            preservation_policy=_LatestAndBest(model_dir, keep),
+            preservation_policy=_Keeping(model_dir, keep, always),
             cleanup_tmp_directories=True,
         )
         self._manager = ocp.CheckpointManager(model_dir.resolve(), options=options)
 
     def save(
-        self, model: Model, optimizer: optax.OptState, progress: Progress, position: bytes
+        self, model: Model, optimizer: optax.OptState, progress: Progress, position: Position
     ) -> None:
         run = {
             Path(folder.PROGRESS).name: json.dumps(dataclasses.asdict(progress)).encode(),
-            Path(_POSITION).name: position,
+            **{_POSITION.format(n): position[name] for n, name in enumerate(sorted(position))},
         }
         items = ocp.args.Composite(
             **folder.items(model),

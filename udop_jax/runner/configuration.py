@@ -19,8 +19,8 @@ import pydantic
 
 from udop_jax.errors import UdopError, first_line, unknown
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.runner.jobs import EvalJob, InferJob, Job, TrainJob
+from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
+from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, Job, Stage, TrainJob
 from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import Loss
 
@@ -28,12 +28,14 @@ SHIPPED = Path(__file__).parent.parent / "gin"
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-_CLASSES = {c.__name__: c for c in (TrainJob, EvalJob, InferJob, UdopConfig, AdamW, Loss, Mode)}
 _RUN_FILES: dict[type[Job], str] = {
     TrainJob: "runs/pretrain.gin",
     EvalJob: "runs/eval.gin",
     InferJob: "runs/infer.gin",
+    InspectJob: "runs/inspect.gin",
 }
+_SETTINGS = (UdopConfig, VisionDecoderConfig, VisionEncoderConfig, AdamW, Loss, Mode)
+_CLASSES = {each.__name__: each for each in (*_RUN_FILES, *_SETTINGS)}
 
 for _class in _CLASSES.values():
     gin.register(_class, module="udop_jax")
@@ -127,11 +129,15 @@ def _build(cls: type) -> Any:
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        if not first["loc"]:
-            raise UdopError(first["msg"].removeprefix("Value error, ")) from error
-        name = names.get(str(first["loc"][0]), first["loc"][0])
-        raise UdopError(f"{name}: {first['msg']}, not {first['input']!r}") from error
+        # Of a union's members, the one that got furthest is the one that was meant.
+        first = max(error.errors(), key=lambda each: len(each["loc"]))
+        cause, place = first["msg"].removeprefix("Value error, "), first["loc"]
+        if not place:
+            raise UdopError(cause) from error
+        name = names.get(str(place[0]), place[0])
+        if first["type"] == "unexpected_keyword_argument":
+            raise unknown(f"key in {name}:", str(place[-1]), vars(Stage(steps=1))) from error
+        raise UdopError(f"{name}: {cause}, not {first['input']!r}") from error
 
 
 def _resolved(value: Any) -> Any:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.images import square
 from udop_jax.inference.engine import Engine
 from udop_jax.objectives.example import FREE, Example, ScoredQuestion
 from udop_jax.runner import registry
 from udop_jax.runner.registry import HasDocuments, Task
 from udop_jax.text.vocabulary import EOS
 
-_EXAMPLES_AT_ONCE = 256
+_EXAMPLES_AT_ONCE = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +37,14 @@ class Evaluation:
     use_cached: bool
 
     def loss(self, most_examples: int | None = None) -> float:
-        """Cross-entropy per target token."""
+        """Cross-entropy per target token, or the mean squared error of masked pixels."""
         total, count = 0.0, 0
         for chunk in self._examples(most_examples):
-            scores = np.concatenate(self.engine.score(chunk))
-            total, count = total - float(scores.sum()), count + len(scores)
+            if registry.needs_images(self.task):
+                losses = np.concatenate([drawn.errors for drawn in self.engine.draw(chunk)])
+            else:
+                losses = -np.concatenate(self.engine.score(chunk))
+            total, count = total + float(losses.sum()), count + len(losses)
         return total / count
 
     def predictions(self, most: int | None = None) -> Iterator[Prediction]:
@@ -50,7 +54,7 @@ class Evaluation:
             return self._by_document(
                 itertools.islice(task.documents(self.split), most), task.objective
             )
-        return self._by_example(most)
+        return self._drawings(most) if registry.needs_images(task) else self._by_example(most)
 
     def metrics(self, predictions: Iterator[Prediction]) -> dict[str, float]:
         pairs = [(each.target, each.prediction) for each in predictions]
@@ -88,9 +92,14 @@ class Evaluation:
                 shown = model.vocabulary.decode(example.inputs[example.inputs != EOS])
                 yield Prediction(target, prediction, {"inputs": shown})
 
+    def _drawings(self, most: int | None) -> Iterator[Prediction]:
+        for chunk in self._examples(most):
+            for example, drawn in zip(chunk, self.engine.draw(chunk), strict=True):
+                target = square(example.image or b"", drawn.image.width)
+                yield Prediction(target, drawn.image, {"error": float(drawn.errors.mean())})
+
     def _examples(self, most: int | None = None) -> Iterator[list[Example]]:
         lengths = self.engine.model.manifest.lengths
-        examples = registry.examples(self.task, self.split, lengths, self.use_cached)
-        remaining = itertools.islice(examples, most)
+        remaining = registry.examples(self.task, self.split, lengths, self.use_cached, most)
         while chunk := list(itertools.islice(remaining, _EXAMPLES_AT_ONCE)):
             yield chunk

@@ -1,18 +1,27 @@
 """What a run is asked to do. gin builds these; `gin/runs/` says which macro sets which field."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Interval, Le
-from pydantic import AfterValidator, NonNegativeInt, PositiveInt
+from annotated_types import Ge, Interval, Le, MinLen
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveInt,
+    with_config,
+)
 
+from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, check_image_size
 from udop_jax.inference.engine import MAX_BEAMS
 from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.example import MAX_LENGTH
-from udop_jax.runner.optimizer import AdamW
-from udop_jax.runner.step import Loss, Share
+from udop_jax.runner.optimizer import AdamW, Share
+from udop_jax.runner.step import Loss
 
 
 def _local(folder: str) -> str:
@@ -22,34 +31,85 @@ def _local(folder: str) -> str:
 
 
 _Folder = Annotated[str, AfterValidator(_local)]
+_Length = Annotated[int, Ge(1), Le(MAX_LENGTH)]
+_Seed = Annotated[int, Interval(ge=0, lt=2**31)]
+
+TaskChoice = str | Annotated[dict[str, Annotated[FiniteFloat, Ge(0)]], MinLen(1)]
+"""The name of a Task or Mixture, or several names with their rates."""
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stage:
+    """A part of a curriculum. The sizes that it does not give are the job's."""
+
+    image_size: NonNegativeInt | None = None
+    batch_size: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    epochs: Annotated[FiniteFloat, Interval(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.steps is None) == (self.epochs is None):
+            raise ValueError("each stage needs either 'steps' or 'epochs'")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
     """Sizes that are not given are the model's own. An `image_size` of 0 leaves images out."""
 
-    task: str
+    task: TaskChoice
     task_module: str | None
     use_cached: bool
-    feature_lengths: dict[Literal["inputs", "targets"], Annotated[int, Ge(1), Le(MAX_LENGTH)]]
+    feature_lengths: dict[Literal["inputs", "targets", "characters"], _Length]
     image_size: NonNegativeInt | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _ModelJob(Job):
     mode: Mode
     beams: Annotated[int, Ge(1), Le(MAX_BEAMS)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainJob(Job):
-    model_dir: _Folder
-    model: UdopConfig | None
+class _DataJob(Job):
+    """All that decides what a model is shown in training."""
+
     initial_checkpoint: str | None
     vocabulary: str | None
     vocabulary_pieces: PositiveInt
     split: str
-    steps: PositiveInt
+    stages: list[Stage]
+    jitter: Annotated[float, Interval(ge=0, le=0.25)]
+    seed: _Seed
+
+    def image_size_in(self, stage: Stage | None, model_image_size: int | None) -> int | None:
+        """None leaves images out."""
+        sizes = (stage and stage.image_size, self.image_size, model_image_size, DEFAULT_IMAGE_SIZE)
+        size = next(size for size in sizes if size is not None) or None
+        check_image_size(size)
+        return size
+
+    @property
+    def sees_images(self) -> bool:
+        stages: Sequence[Stage | None] = self.stages or [None]
+        return any(self.image_size_in(stage, None) for stage in stages)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class InspectJob(_DataJob):
+    """Shows what a training job with the same settings would start on."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainJob(_DataJob, _ModelJob):
+    """Beside `stages`, `steps` stops the run early."""
+
+    model_dir: _Folder
+    model: UdopConfig | None
+    vision_checkpoint: str | None
+    steps: PositiveInt | None
     batch_size: PositiveInt
     length_buckets: PositiveInt
-    jitter: Annotated[float, Interval(ge=0, le=0.25)]
-    seed: Annotated[int, Interval(ge=0, lt=2**31)]
     dropout_rate: Share
     loss: Loss
     optimizer: AdamW
@@ -60,9 +120,13 @@ class TrainJob(Job):
     eval_steps: PositiveInt
     best_metric: str | None
 
+    def __post_init__(self) -> None:
+        if not (self.steps or self.stages):
+            raise ValueError("TRAIN_STEPS is not set; give --gin.TRAIN_STEPS=..., or STAGES")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvalJob(Job):
+class EvalJob(_ModelJob):
     checkpoint: str
     output_dir: _Folder
     split: str | None

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from PIL import Image
 from tensorboardX import SummaryWriter
 
 
@@ -23,11 +25,15 @@ class MetricLog:
         self._file.truncate(kept)
         self._events = SummaryWriter(str(events), purge_step=last_step + 1, flush_secs=10)
 
-    def write(self, step: int, values: Mapping[str, float]) -> None:
-        self._file.write(json.dumps({"step": step, **values}).encode() + b"\n")
+    def write(self, step: int, values: Mapping[str, float], **notes: str) -> None:
+        """`notes` go into the JSON line only."""
+        self._file.write(json.dumps({"step": step, **notes, **values}).encode() + b"\n")
         self._file.flush()
         for name, value in values.items():
             self._events.add_scalar(name, value, step)
+
+    def write_image(self, step: int, name: str, image: Image.Image) -> None:
+        self._events.add_image(name, np.asarray(image.convert("RGB")), step, dataformats="HWC")
 
     def __enter__(self) -> Self:
         return self

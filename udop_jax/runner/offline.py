@@ -1,15 +1,19 @@
 """`udop eval` and `udop infer`: a saved model over a split."""
 
 import dataclasses
+import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+from PIL import Image
 from tqdm import tqdm
 
 from udop_jax.checkpoints import folder
 from udop_jax.errors import UdopError
+from udop_jax.folders import new_file
 from udop_jax.inference.predictor import open_engine
 from udop_jax.runner import registry
 from udop_jax.runner.evaluation import Evaluation, Prediction
@@ -49,27 +53,40 @@ def infer(job: InferJob) -> None:
 
 
 def _evaluations(job: EvalJob) -> list[Evaluation]:
-    splits = registry.find(job.task).splits
+    splits = registry.splits(job.task)
     split = job.split or next((s for s in ("validation", "test") if s in splits), None)
     if split is None:
         raise UdopError(f"{job.task} has no validation or test split; set EVAL_SPLIT")
-    tasks = registry.tasks_with_split(job.task, split)
+    registry.tasks_with_split(job.task, split)
     sharding = Partitioning.data_parallel().batch
     engine = open_engine(job.checkpoint, job.mode, job.image_size, job.feature_lengths, sharding)
+    manifest = engine.model.manifest
+    draws = bool(manifest.architecture.vision_decoder and manifest.image_size)
+    if not draws and all(map(registry.needs_images, registry.tasks(job.task))):
+        raise UdopError(
+            f"{job.task} needs images and a vision decoder; {job.checkpoint} has not both"
+        )
+    tasks = registry.tasks_with_split(job.task, split, images=draws)
+    if left_out := set(registry.rates(job.task)) - set(registry.rates(job.task, draws)):
+        _log.warning("Leaving out %s: this model cannot draw.", ", ".join(sorted(left_out)))
     registry.use_vocabulary(job.task, engine.model.vocabulary)
     return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
 
 
 def _written(predictions: Iterable[Prediction], file: Path) -> Iterator[Prediction]:
-    """Passes them on. The file appears once they are all in it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        with partial.open("w") as lines:
-            for each in tqdm(predictions, desc=file.stem, unit=" predictions", disable=None):
-                row = {**each.details, "target": each.target, "prediction": each.prediction}
-                print(json.dumps(row, default=dataclasses.asdict), file=lines)
-                yield each
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    """Passes them on. The file appears once they are all in it; images go in a folder beside it."""
+    numbers = itertools.count()
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, Image.Image):
+            return dataclasses.asdict(value)
+        name = f"{file.stem}/{next(numbers):06}.png"
+        (file.parent / file.stem).mkdir(exist_ok=True)
+        value.save(file.parent / name)
+        return name
+
+    with new_file(file) as partial, partial.open("w") as lines:
+        for each in tqdm(predictions, desc=file.stem, unit=" predictions", disable=None):
+            row = {**each.details, "target": each.target, "prediction": each.prediction}
+            print(json.dumps(row, default=plain), file=lines)
+            yield each

@@ -3,25 +3,27 @@
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import optax
+from annotated_types import Interval
 from flax import traverse_util
 from jaxtyping import Array, ArrayLike
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from udop_jax.errors import UdopError, unknown
 from udop_jax.models.protocol import Weights
-from udop_jax.runner.step import Share
+
+Share = Annotated[float, Interval(ge=0, lt=1)]
+
+Moments = dict[str, optax.OptState]
+"""Adam's state for each part of a model, since a part rests during steps that do not use it."""
 
 _SMALLEST_SCALE = 1e-2
 _FINAL_SHARE = 0.01
-
-
-def _name(path: jax.tree_util.KeyPath) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +57,8 @@ class AdamW:
             share = jnp.minimum(share, jnp.maximum(left, _FINAL_SHARE))
         return self.learning_rate * share
 
-    def transformation(self, shapes: Weights) -> optax.GradientTransformation:
-        names = traverse_util.flatten_dict(shapes, sep="/")
+    def check_multipliers(self, weights: Weights) -> None:
+        names = traverse_util.flatten_dict(weights, sep="/")
         for pattern in self.multipliers:
             try:
                 found = any(re.search(pattern, name) for name in names)
@@ -64,34 +66,36 @@ class AdamW:
                 raise UdopError(f"AdamW.multipliers: '{pattern}' is no regex: {error}") from error
             if not found:
                 raise unknown("weight in AdamW.multipliers:", pattern, names)
-        decayed = jax.tree.map_with_path(
-            lambda path, _: not _name(path).endswith(("bias", "scale")), shapes
-        )
-        return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm),
-            optax.scale_by_adam(self.beta1, self.beta2),
-            _per_weight(_relative) if self.relative else optax.identity(),
-            optax.add_decayed_weights(self.weight_decay, decayed),
-            _per_weight(self._multiplied),
-            optax.scale_by_learning_rate(self.rate),
-        )
 
-    def _multiplied(self, name: str, update: Array, _: Array) -> Array:
-        return update * math.prod(
-            f for pattern, f in self.multipliers.items() if re.search(pattern, name)
-        )
+    @property
+    def _adam(self) -> optax.GradientTransformation:
+        return optax.scale_by_adam(self.beta1, self.beta2)
+
+    def init(self, weights: Weights) -> Moments:
+        return {part: self._adam.init(own) for part, own in weights.items()}
+
+    def update(
+        self, weights: Weights, moments: Moments, gradients: Weights, step: ArrayLike
+    ) -> tuple[Weights, Moments]:
+        """Changes only the parts that have gradients."""
+
+        def moved(path: jax.tree_util.KeyPath, weight: Array, direction: Array) -> Array:
+            name = jax.tree_util.keystr(path, simple=True, separator="/")
+            if self.relative and not name.endswith("_bias"):
+                direction *= _scale(name, weight)
+            if not name.endswith(("bias", "scale")):
+                direction += self.weight_decay * weight
+            factors = (f for pattern, f in self.multipliers.items() if re.search(pattern, name))
+            return weight - self.rate(step) * math.prod(factors) * direction
+
+        shrink = jnp.minimum(self.clip_norm / optax.tree.norm(gradients), 1)
+        directions, moments = {}, dict(moments)
+        for part, own in optax.tree.scale(shrink, gradients).items():
+            directions[part], moments[part] = self._adam.update(own, moments[part])
+        used = {part: weights[part] for part in gradients}
+        return weights | jax.tree.map_with_path(moved, used, directions), moments
 
 
-def _per_weight(change: Callable[[str, Array, Array], Array]) -> optax.GradientTransformation:
-    """`change` takes a weight's name, its update and its value."""
-    return optax.stateless(
-        lambda *trees: jax.tree.map_with_path(lambda path, *x: change(_name(path), *x), *trees)
-    )
-
-
-def _relative(name: str, update: Array, weight: Array) -> Array:
-    if name.endswith("_bias"):
-        return update
+def _scale(name: str, weight: Array) -> Array:
     own_axes = tuple(range(int("/layers/" in name), weight.ndim))
-    scale = jnp.sqrt(jnp.square(weight).mean(own_axes, keepdims=True))
-    return update * jnp.maximum(scale, _SMALLEST_SCALE)
+    return jnp.maximum(jnp.sqrt(jnp.square(weight).mean(own_axes, keepdims=True)), _SMALLEST_SCALE)

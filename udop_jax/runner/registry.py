@@ -1,24 +1,25 @@
 """The runner's view of SeqIO's registry."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
 import seqio
 
 from udop_jax.checkpoints.model import TaskRecord
 from udop_jax.documents.document import Document
 from udop_jax.documents.feed import Feed
 from udop_jax.errors import UdopError, unknown
-from udop_jax.objectives.example import Example, Lengths, Objective
+from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
+from udop_jax.runner.jobs import TaskChoice
 from udop_jax.tensorflow_bridge import plain_errors
 from udop_jax.text.vocabulary import Vocabulary
 
 Task: TypeAlias = seqio.Task
 
-_FEATURES = {"inputs", "boxes", "image", "targets"}
 _VOCABULARY_DOCUMENTS = 1000
+_EPOCH_SAMPLE = 200
 
 
 @runtime_checkable
@@ -26,81 +27,142 @@ class HasDocuments(Protocol):
     """A Task made from an objective. Any other Task works too, but only example by example."""
 
     name: str
-    feed: Feed | None
+    source: Any
 
     @property
     def objective(self) -> Objective: ...
 
+    @property
+    def needs_images(self) -> bool: ...
+
     def documents(self, split: str) -> Iterator[Document]: ...
 
+    def fed(self, feed: Feed) -> Task: ...
 
-def find(name: str) -> Any:
-    """The Task or Mixture of this name."""
+
+def find(choice: TaskChoice) -> Any:
+    """The Task or Mixture of this name, or a Mixture of several at these rates."""
+    if not isinstance(choice, str):
+        return seqio.Mixture(" + ".join(choice), [(find(n).name, r) for n, r in choice.items()])
     names = {*seqio.TaskRegistry.names(), *seqio.MixtureRegistry.names()}
-    if name not in names:
-        raise unknown("task or mixture", name, names)
-    found = seqio.get_mixture_or_task(name)
-    if set(found.output_features) != _FEATURES:
-        raise UdopError(f"the output features of {name} must be udop_jax.tasks.OUTPUT_FEATURES")
+    if choice not in names:
+        raise unknown("task or mixture", choice, names)
+    found = seqio.get_mixture_or_task(choice)
+    if set(found.output_features) != {"image", *EMPTY_ARRAYS}:
+        raise UdopError(f"the output features of {choice} must be udop_jax.tasks.OUTPUT_FEATURES")
     return found
 
 
-def tasks(name: str) -> list[Task]:
-    return list(seqio.get_subtasks(find(name)))
+def rates(choice: TaskChoice, images: bool = True) -> dict[str, float]:
+    """Each Task's share, leaving out those that have none or cannot do without `images`."""
+    found = find(choice)
+    is_mixture = isinstance(found, seqio.Mixture)
+    own = {
+        task.name: found.get_rate(task) if is_mixture else 1.0
+        for task in seqio.get_subtasks(found)
+        if images or not needs_images(task)
+    }
+    if not any(own.values()):
+        cause = "has no Task with a rate above 0" if images else "needs an IMAGE_SIZE above 0"
+        raise UdopError(f"{found.name} {cause}")
+    return {name: rate / sum(own.values()) for name, rate in own.items() if rate}
 
 
-def tasks_with_split(name: str, split: str) -> list[Task]:
+def tasks(choice: TaskChoice, images: bool = True) -> list[Task]:
+    return [find(name) for name in rates(choice, images)]
+
+
+def needs_images(task: Task) -> bool:
+    """Whether its targets are pixels."""
+    return getattr(task, "needs_images", False)
+
+
+def tasks_with_split(choice: TaskChoice, split: str, images: bool = True) -> list[Task]:
     """Those of a Mixture's Tasks that have the split, of which there must be one."""
-    found = [task for task in tasks(name) if split in task.splits]
+    found = [task for task in tasks(choice, images) if split in task.splits]
     if not found:
-        raise unknown(f"split of {name}:", split, find(name).splits)
+        raise unknown(f"split of {find(choice).name}:", split, splits(choice))
     for task in found:
         task.source.list_shards(split)  # Fails now if the split is a bad slice.
     return found
 
 
-def fingerprint(name: str) -> str:
+def rates_in_split(choice: TaskChoice, split: str, images: bool) -> dict[str, float]:
+    """Each Task's share, among those that have the split."""
+    shares, names = rates(choice, images), [t.name for t in tasks_with_split(choice, split, images)]
+    return {name: shares[name] / sum(map(shares.__getitem__, names)) for name in names}
+
+
+def splits(choice: TaskChoice) -> set[str]:
+    return {split for task in tasks(choice) for split in task.splits}
+
+
+def fingerprint(choice: TaskChoice) -> str:
     """Changes when a dataset is prepared again with other documents."""
-    return " ".join(getattr(task.source, "fingerprint", "") for task in tasks(name))
+    return " ".join(getattr(task.source, "fingerprint", "") for task in tasks(choice))
 
 
-def use_vocabulary(name: str, vocabulary: Vocabulary) -> None:
-    for task in tasks(name):
+def use_vocabulary(choice: TaskChoice, vocabulary: Vocabulary) -> None:
+    for task in tasks(choice):
         task.output_features["inputs"].vocabulary.use(vocabulary)
 
 
-@contextlib.contextmanager
-def feeding(name: str, feed: Feed) -> Iterator[None]:
-    """Applies the feed to the datasets that are made inside the block, and no others."""
-    own = [task for task in tasks(name) if isinstance(task, HasDocuments)]
+def fed(name: str, feed: Feed) -> Task:
+    task = find(name)
+    return task.fed(feed) if isinstance(task, HasDocuments) else task
+
+
+def _by_dataset(own: list[Task]) -> list[list[Task]]:
+    groups: dict[object, list[Task]] = {}
     for task in own:
-        task.feed = feed
-    try:
-        yield
-    finally:
-        for task in own:
-            task.feed = None
+        groups.setdefault(getattr(task.source, "fingerprint", task.source), []).append(task)
+    return list(groups.values())
 
 
-def train_vocabulary(name: str, split: str, pieces: int) -> Vocabulary:
+def train_vocabulary(choice: TaskChoice, split: str, pieces: int) -> Vocabulary:
     """Learns from the prompts, and from the first documents of each dataset."""
-    own = [task for task in tasks_with_split(name, split) if isinstance(task, HasDocuments)]
+    own = [task for task in tasks_with_split(choice, split) if isinstance(task, HasDocuments)]
     if not own:
-        raise UdopError(f"{name} has no documents to learn a vocabulary from; set VOCABULARY")
+        raise UdopError(f"{choice} has no documents to learn a vocabulary from; set VOCABULARY")
     texts = dict.fromkeys(
         " ".join(page.words).encode(errors="replace").decode()
-        for task in own
+        for task, *_ in _by_dataset(own)
         for document in itertools.islice(task.documents(split), _VOCABULARY_DOCUMENTS)
         for page in document.pages
     )
-    prompts = [record.prompt for record in records(name).values()]
+    prompts = [record.prompt for record in records(choice).values()]
     return Vocabulary.train([*texts, *prompts * 100], pieces)
 
 
-def records(name: str) -> dict[str, TaskRecord]:
+def epoch_size(
+    shares: Mapping[str, float], split: str, vocabulary: Vocabulary, lengths: Lengths
+) -> float:
+    """The examples that cover each dataset once, however many Tasks share it."""
+
+    def per_document(task: Task) -> float:
+        if not isinstance(task, HasDocuments):
+            return 1
+        objective, rng = task.objective, np.random.default_rng(0)
+        documents = itertools.islice(task.documents(split), _EPOCH_SAMPLE)
+        return np.mean(
+            [len(list(objective(d, vocabulary, lengths, rng))) for d in documents]
+        ).item()
+
+    total = 0.0
+    for own in _by_dataset([find(name) for name in shares]):
+        if not (count := own[0].num_input_examples(split)):
+            raise UdopError(f"{own[0].name} does not know its size; give steps instead of epochs")
+        weights = [shares[task.name] for task in own]
+        total += count * np.average(list(map(per_document, own)), weights=weights).item()
+    return total
+
+
+def records(choice: TaskChoice, images: bool = True) -> dict[str, TaskRecord]:
     """The prompt and labels of each Task whose objective states them."""
     objectives = {
-        task.name: task.objective for task in tasks(name) if isinstance(task, HasDocuments)
+        task.name: task.objective
+        for task in tasks(choice, images)
+        if isinstance(task, HasDocuments)
     }
     return {
         key: TaskRecord(getattr(each, "kind", "custom"), each.prompt, getattr(each, "labels", ()))
@@ -109,14 +171,17 @@ def records(name: str) -> dict[str, TaskRecord]:
     }
 
 
-def examples(task: Task, split: str, lengths: Lengths, use_cached: bool) -> Iterator[Example]:
+def examples(
+    task: Task, split: str, lengths: Lengths, use_cached: bool, most: int | None = None
+) -> Iterator[Example]:
     """One pass in a fixed order, with fixed masks."""
     dataset = task.get_dataset(
         vars(lengths), split, use_cached, shuffle=False, seed=0, try_in_mem_cache=False
     )
     with plain_errors():
-        found = map(Example.from_features, dataset.as_numpy_iterator())
+        found = map(Example.from_features, dataset.take(most or -1).as_numpy_iterator())
         if (first := next(found, None)) is None:
-            raise UdopError(f"{task.name} has no examples in its split '{split}'")
+            cause = ", which has no images" if needs_images(task) else ""
+            raise UdopError(f"{task.name} has no examples in its split '{split}'{cause}")
         yield first
         yield from found

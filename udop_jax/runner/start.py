@@ -4,18 +4,20 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from flax import traverse_util
 from jax.sharding import Sharding
 
 from udop_jax.checkpoints import folder
+from udop_jax.checkpoints.mae import with_mae
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.sources import open_model
-from udop_jax.checkpoints.warm_start import warm_start
+from udop_jax.checkpoints.warm_start import WarmStart, warm_start
 from udop_jax.errors import UdopError, reading
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.model import initial_weights
+from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
+from udop_jax.models.udop.weights import initial_weights
 from udop_jax.objectives.example import Lengths
 from udop_jax.runner import registry
-from udop_jax.runner.jobs import TrainJob
+from udop_jax.runner.jobs import InspectJob, TrainJob
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.vocabulary import Vocabulary
 
@@ -26,11 +28,14 @@ def starting_model(job: TrainJob, checkpoint: Path | None, sharding: Sharding) -
     """Its manifest has the job's lengths and tasks, and the image size that it has seen so far."""
     if checkpoint:
         model = _resumed(job, checkpoint, sharding)
-    elif job.initial_checkpoint:
-        model = _warm(job, job.initial_checkpoint)
     else:
-        model = _fresh(job)
-    records = registry.records(job.task)
+        source = job.initial_checkpoint
+        model, start = _warm(job, source) if source else _fresh(job)
+        if job.vision_checkpoint:
+            start = with_mae(start, model.manifest.architecture, job.vision_checkpoint)
+        _log.info("%s", start.report)
+        model = dataclasses.replace(model, weights=start.weights)
+    records = registry.records(job.task, job.sees_images)
     # All tagging tasks share the tag tokens, so an earlier model's no longer hold beside new ones.
     kinds = {record.kind for record in records.values()}
     earlier = {name: task for name, task in model.manifest.tasks.items() if task.kind not in kinds}
@@ -40,8 +45,24 @@ def starting_model(job: TrainJob, checkpoint: Path | None, sharding: Sharding) -
     )
 
 
-def _architecture(config: UdopConfig, vocabulary: Vocabulary) -> UdopConfig:
-    return dataclasses.replace(config, vocabulary_size=len(vocabulary))
+def new_vocabulary(job: TrainJob | InspectJob) -> Vocabulary:
+    if job.vocabulary:
+        return load_vocabulary(job.vocabulary)
+    vocabulary = registry.train_vocabulary(job.task, job.split, job.vocabulary_pieces)
+    _log.info("Trained a vocabulary of %d pieces.", vocabulary.piece_count)
+    return vocabulary
+
+
+def _draws(job: TrainJob) -> bool:
+    return any(map(registry.needs_images, registry.tasks(job.task, job.sees_images)))
+
+
+def _architecture(config: UdopConfig, vocabulary: Vocabulary, draws: bool) -> UdopConfig:
+    """A vision decoder that no Task trains would only fall out of step with the encoder."""
+    vision_decoder = (config.vision_decoder or VisionDecoderConfig()) if draws else None
+    return dataclasses.replace(
+        config, vocabulary_size=len(vocabulary), vision_decoder=vision_decoder
+    )
 
 
 def _check_vocabulary(job: TrainJob, model: Model, source: object) -> None:
@@ -52,7 +73,13 @@ def _check_vocabulary(job: TrainJob, model: Model, source: object) -> None:
 def _resumed(job: TrainJob, checkpoint: Path, sharding: Sharding) -> Model:
     model = folder.load_model(checkpoint, sharding)
     _check_vocabulary(job, model, checkpoint)
-    if job.model and _architecture(job.model, model.vocabulary) != model.manifest.architecture:
+    saved = model.manifest.architecture
+    draws = saved.vision_decoder is not None
+    if _draws(job) and not draws:
+        raise UdopError(
+            f"{checkpoint}: has no vision decoder; start a new MODEL_DIR from it to add one"
+        )
+    if job.model and _architecture(job.model, model.vocabulary, draws) != saved:
         raise UdopError(f"{checkpoint}: holds another model than MODEL; use a new MODEL_DIR")
     for name, record in registry.records(job.task).items():
         if record.labels != model.manifest.tasks.get(name, record).labels:
@@ -61,26 +88,27 @@ def _resumed(job: TrainJob, checkpoint: Path, sharding: Sharding) -> Model:
     return model
 
 
-def _warm(job: TrainJob, source: str) -> Model:
+def _warm(job: TrainJob, source: str) -> tuple[Model, WarmStart]:
     model = open_model(source)
     _check_vocabulary(job, model, source)
-    architecture = _architecture(job.model or model.manifest.architecture, model.vocabulary)
+    config = _architecture(job.model or model.manifest.architecture, model.vocabulary, _draws(job))
     with reading(source, "a model to start from"):
-        start = warm_start(model, architecture, job.seed)
-    _log.info("Starting from %s.\n%s", source, start.report)
-    manifest = dataclasses.replace(model.manifest, architecture=architecture)
-    return Model(manifest, model.vocabulary, start.weights)
+        start = warm_start(model, config, job.seed)
+    manifest = dataclasses.replace(model.manifest, architecture=config)
+    return (
+        dataclasses.replace(model, manifest=manifest.with_vision_decoder(config.vision_decoder)),
+        dataclasses.replace(start, report=f"Starting from {source}.\n{start.report}"),
+    )
 
 
-def _fresh(job: TrainJob) -> Model:
+def _fresh(job: TrainJob) -> tuple[Model, WarmStart]:
     if job.model is None:
         raise UdopError("no model: add --gin_file=models/small.gin, or set INITIAL_CHECKPOINT_PATH")
-    if job.vocabulary:
-        vocabulary = load_vocabulary(job.vocabulary)
-    else:
-        vocabulary = registry.train_vocabulary(job.task, job.split, job.vocabulary_pieces)
-        _log.info("Trained a vocabulary of %d pieces.", vocabulary.piece_count)
-    architecture = _architecture(job.model, vocabulary)
-    _log.info("Starting from random weights.")
-    manifest = Manifest(architecture, None, Lengths())
-    return Model(manifest, vocabulary, initial_weights(architecture, job.seed))
+    vocabulary = new_vocabulary(job)
+    config = _architecture(job.model, vocabulary, _draws(job))
+    weights = initial_weights(config, job.seed)
+    new = frozenset(traverse_util.flatten_dict(weights, sep="/"))
+    return (
+        Model(Manifest(config, None, Lengths()), vocabulary, weights),
+        WarmStart(weights, new, "Starting from random weights."),
+    )

@@ -23,10 +23,10 @@ class Validation(contextlib.ExitStack):
         self._job, self._last_step = job, last_step
         self._split = job.eval_split or "validation"
         self._logs: dict[Path, MetricLog] = {}
-        wanted = job.eval_period and (
-            job.eval_split or self._split in registry.find(job.task).splits
+        wanted = job.eval_period and (job.eval_split or self._split in registry.splits(job.task))
+        self._tasks = (
+            registry.tasks_with_split(job.task, self._split, job.sees_images) if wanted else []
         )
-        self._tasks = registry.tasks_with_split(job.task, self._split) if wanted else []
         if job.best_metric and not self._tasks:
             unset = f"{job.task} has no validation split: set EVAL_SPLIT"
             reason = unset if job.eval_period else "EVAL_PERIOD is 0: raise it"
@@ -58,13 +58,16 @@ class Validation(contextlib.ExitStack):
     def _evaluation(self, engine: Engine, task: registry.Task) -> Evaluation:
         return Evaluation(engine, task, self._split, self._job.beams, self._job.use_cached)
 
-    def is_due(self, step: int) -> bool:
-        return bool(self._tasks) and (step % self._job.eval_period == 0 or step == self._job.steps)
+    @property
+    def is_on(self) -> bool:
+        return bool(self._tasks)
 
     def run(self, engine: Engine, step: int) -> float | None:
         """Returns `BEST_METRIC`, averaged over the Tasks and signed so that higher is better."""
         job, results = self._job, []
         for task in self._tasks:
+            if registry.needs_images(task) and not engine.model.manifest.image_size:
+                continue
             evaluation = self._evaluation(engine, task)
             values = {"loss": evaluation.loss(job.eval_steps * job.batch_size)}
             events = Path(job.model_dir, "training_eval", task.name)

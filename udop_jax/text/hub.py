@@ -9,10 +9,12 @@ from udop_jax.errors import UdopError, first_line
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "spiece.model")
 
 
-def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Path:
+def hugging_face_folder(
+    source: str, weight_patterns: Sequence[str] = (), extras: Sequence[str] = ()
+) -> Path:
     """Contacts the hub only for `owner/name` where `owner` is no local folder.
 
-    Of `weight_patterns`, only the first that matches any file is downloaded.
+    Of `weight_patterns`, only the first that matches any file is downloaded, with `extras`.
     """
     path = Path(source).expanduser()
     if path.exists():
@@ -26,7 +28,7 @@ def hugging_face_folder(source: str, weight_patterns: Sequence[str] = ()) -> Pat
 
     try:
         for pattern in weight_patterns or _DESCRIPTIONS[:1]:
-            patterns = [*_DESCRIPTIONS, pattern]
+            patterns = [*_DESCRIPTIONS, *extras, pattern]
             path = Path(huggingface_hub.snapshot_download(source, allow_patterns=patterns))
             if any(path.glob(pattern)):
                 break

@@ -1,9 +1,10 @@
-"""Examples to arrays of static shape. All arithmetic on boxes happens here, on the host.
+"""Examples to arrays of static shape. The arithmetic that pairs tokens with patches happens here.
 
 The encoder's sequence is the text, then the patches that no token lies on, then padding. Nothing
 follows the padding, so its amount changes no position and no result.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,21 +13,18 @@ import numpy as np
 from jaxtyping import Array, Bool, Float32, Int32, UInt8
 
 from udop_jax.documents.images import square_pixels
-from udop_jax.errors import UdopError
-from udop_jax.layers.patches import PATCH_SIZE
-from udop_jax.objectives.example import Example
+from udop_jax.documents.patches import PATCH_SIZE, patch_count
+from udop_jax.objectives.example import Example, Lengths
 
 ABSENT = -1
 CELLS = 1024
-DEFAULT_IMAGE_SIZE = 224
-MAX_IMAGE_SIZE = 2048
 
 _Array = np.ndarray | Array
 _COARSE_STEPS = 4096
 
 
 class Inputs(NamedTuple):
-    """What the encoder has at each position.
+    """What the encoder has at each position, and the page.
 
     Attributes:
         tokens: `ABSENT` at a patch's position, and in padding.
@@ -35,6 +33,8 @@ class Inputs(NamedTuple):
         centres: The box's x and y, each as a coarse part and a remainder. Subtracting the parts
             separately gives the reference's float64 distances in float32.
         pixels: Empty when no example has an image.
+        masked_patches: Those to draw. Empty when the targets are text.
+        visible_patches: For Dual only: those that its vision encoder takes, padded with `ABSENT`.
     """
 
     tokens: Int32[_Array, "batch length"]
@@ -43,81 +43,142 @@ class Inputs(NamedTuple):
     centres: Float32[_Array, "batch axis=2 part=2 length"]
     mask: Bool[_Array, "batch length"]
     pixels: UInt8[_Array, "batch size size 3"]
+    masked_patches: Bool[_Array, "batch patches"]
+    visible_patches: Int32[_Array, "batch visible"]
+
+
+class Characters(NamedTuple):
+    """Code points, padded with `ABSENT`, and their boxes from 0 to 1."""
+
+    codes: Int32[_Array, "batch characters"]
+    boxes: Float32[_Array, "batch characters 4"]
 
 
 class Batch(NamedTuple):
+    """Has either targets, for the text decoder, or characters, for the vision decoder."""
+
     inputs: Inputs
     targets: Int32[_Array, "batch targets"]
     target_mask: Bool[_Array, "batch targets"]
+    characters: Characters
+
+    @property
+    def draws(self) -> bool:
+        return self.inputs.masked_patches.shape[1] > 0
+
+    @property
+    def idle_parts(self) -> set[str]:
+        """The parts of a model on which this batch's loss does not depend."""
+        without_images = set() if self.inputs.pixels.size else {"vision_encoder"}
+        return {"decoder" if self.draws else "vision_decoder", *without_images}
 
 
-def check_image_size(size: int | None) -> None:
-    if size is not None and size not in range(PATCH_SIZE, MAX_IMAGE_SIZE + 1, PATCH_SIZE):
-        raise UdopError(
-            f"the image size must be a multiple of {PATCH_SIZE} up to {MAX_IMAGE_SIZE}, not {size}"
+class Shape(NamedTuple):
+    """The lengths of the encoder's sequence, and of the targets or the characters."""
+
+    encoder: int
+    decoder: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Collator:
+    """An `image_size` of None leaves images out. Dual keeps patches out of the text's sequence."""
+
+    image_size: int | None
+    dual: bool = False
+
+    def shape(self, example: Example) -> Shape:
+        """Without padding."""
+        decoded = example.characters if example.draws else example.targets
+        return Shape(len(self.lay_out(example)[0]), len(decoded))
+
+    def largest_shape(self, lengths: Lengths, has_image: bool, draws: bool) -> Shape:
+        patches = patch_count(self.image_size) if has_image and not self.dual else 0
+        return Shape(lengths.inputs + patches, lengths.characters if draws else lengths.targets)
+
+    def lay_out(self, example: Example) -> tuple[np.ndarray, np.ndarray]:
+        """Each position's patch and box: the paper's layout-induced pairing of text and vision."""
+        boxes = example.boxes
+        if example.image is None or self.image_size is None or self.dual:
+            return np.full(len(boxes), ABSENT), boxes
+        grid = self.image_size // PATCH_SIZE
+        columns, rows = np.floor((boxes[:, :2] + boxes[:, 2:]) / 2 * grid).clip(0, grid - 1).T
+        picked = (rows * grid + columns).astype(int)
+        unpicked = np.flatnonzero(np.bincount(picked, minlength=grid * grid) == 0)
+        # The released model drops the corner patches that prompts and EOS point at, without adding
+        # them to anything, and works in float64 from here on only when it has an image.
+        boxes = boxes.astype(np.float64)
+        on_page = boxes.mean(axis=1) % 1 != 0
+        patches = np.concatenate([np.where(on_page, picked, ABSENT), unpicked])
+        return patches, np.vstack([boxes, patch_boxes(grid)[unpicked]])
+
+    def __call__(self, examples: Sequence[Example], shape: Shape) -> Batch:
+        """The examples must all have text targets, or all draw."""
+        draws = any(example.draws for example in examples)
+        target_length, character_count = (0, shape.decoder) if draws else (shape.decoder, 0)
+        targets = [example.targets for example in examples]
+        return Batch(
+            self._inputs(examples, shape.encoder, draws),
+            _padded(targets, (target_length,), 0, np.int32),
+            _padded([np.ones(len(own)) for own in targets], (target_length,), False, bool),
+            Characters(
+                _padded([e.characters for e in examples], (character_count,), ABSENT, np.int32),
+                _padded([e.character_boxes for e in examples], (character_count, 4), 0, np.float32),
+            ),
+        )
+
+    def _inputs(self, examples: Sequence[Example], length: int, draws: bool) -> Inputs:
+        size = self.image_size or 0 if any(e.image is not None for e in examples) else 0
+        pixels = np.zeros((len(examples), size, size, 3), np.uint8)
+        for row, example in enumerate(examples):
+            if size and example.image is not None:
+                pixels[row] = square_pixels(example.image, size)
+        layouts = [self.lay_out(example) for example in examples]
+        patches, boxes = [own for own, _ in layouts], [own for _, own in layouts]
+        centres = _padded([_split_centres(own) for own in boxes], (length, 2, 2), 0, np.float32)
+        cells = [own.clip(0, 1) * (CELLS - 1) for own in boxes]
+        masked = [example.masked_patches for example in examples]
+        return Inputs(
+            tokens=_padded([example.inputs for example in examples], (length,), ABSENT, np.int32),
+            patches=_padded(patches, (length,), ABSENT, np.int32),
+            cells=_padded(cells, (length, 4), 0, np.int32),
+            centres=np.ascontiguousarray(np.moveaxis(centres, 1, -1)),
+            mask=_padded([np.ones(len(own)) for own in patches], (length,), False, bool),
+            pixels=pixels,
+            masked_patches=_padded(masked, (patch_count(size) * draws,), False, bool),
+            visible_patches=_visible_patches(examples, patch_count(size) * self.dual),
         )
 
 
-def patch_count(image_size: int | None) -> int:
-    return ((image_size or 0) // PATCH_SIZE) ** 2
-
-
 @functools.cache
-def _patch_boxes(grid: int) -> Float32[np.ndarray, "patches 4"]:
+def patch_boxes(grid: int) -> Float32[np.ndarray, "patches 4"]:
     rows, columns = np.divmod(np.arange(grid * grid), grid)
     return np.stack([columns, rows, columns + 1, rows + 1], axis=1).astype(np.float32) / grid
 
 
-def _lay_out(example: Example, image_size: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each position's patch and box: the paper's layout-induced pairing of text and vision."""
-    boxes = example.boxes
-    if example.image is None or image_size is None:
-        return np.full(len(boxes), ABSENT), boxes
-    grid = image_size // PATCH_SIZE
-    columns, rows = np.floor((boxes[:, :2] + boxes[:, 2:]) / 2 * grid).clip(0, grid - 1).T
-    picked = (rows * grid + columns).astype(int)
-    unpicked = np.setdiff1d(np.arange(grid * grid), picked)
-    # The released model drops the corner patches that prompts and EOS point at, without adding
-    # them to anything, and works in float64 from here on only when it has an image.
-    boxes = boxes.astype(np.float64)
-    on_page = ~np.isin(boxes.mean(axis=1), (0, 1))
-    patches = np.concatenate([np.where(on_page, picked, ABSENT), unpicked])
-    return patches, np.vstack([boxes, _patch_boxes(grid)[unpicked]])
+def _split_centres(boxes: np.ndarray) -> np.ndarray:
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    coarse = np.round(centres * _COARSE_STEPS) / _COARSE_STEPS
+    return np.stack([coarse, centres - coarse], axis=-1)
 
 
-def encoder_length(example: Example, image_size: int | None) -> int:
-    """The positions that an example takes, without padding."""
-    return len(_lay_out(example, image_size)[0])
+def _visible_patches(examples: Sequence[Example], count: int) -> np.ndarray:
+    """Padded to whole quarters of the page, so that masks of any size make few shapes."""
+    rows = [
+        np.flatnonzero(~e.masked_patches if e.draws else np.full(count, e.image is not None))
+        for e in (examples if count else ())
+    ]
+    if not rows:
+        return np.zeros((len(examples), 0), np.int32)
+    quarter = -(-count // 4)
+    length = min(-(-max(1, *map(len, rows)) // quarter) * quarter, count)
+    return _padded(rows, (length,), ABSENT, np.int32)
 
 
-def collate(
-    examples: Sequence[Example], image_size: int | None, length: int, target_length: int
-) -> Batch:
-    """Pads to `length` encoder positions. An `image_size` of None leaves images out."""
-    count = len(examples)
-    size = image_size if image_size and any(e.image is not None for e in examples) else 0
-    inputs = Inputs(
-        tokens=(tokens := np.full((count, length), ABSENT, np.int32)),
-        patches=(patches := np.full((count, length), ABSENT, np.int32)),
-        cells=(cells := np.zeros((count, length, 4), np.int32)),
-        centres=(centres := np.zeros((count, 2, 2, length), np.float32)),
-        mask=(mask := np.zeros((count, length), bool)),
-        pixels=(pixels := np.zeros((count, size, size, 3), np.uint8)),
-    )
-    targets = np.zeros((count, target_length), np.int32)
-    target_mask = np.zeros((count, target_length), bool)
-    for row, example in enumerate(examples):
-        own_patches, boxes = _lay_out(example, image_size)
-        used = len(boxes)
-        centre = ((boxes[:, :2] + boxes[:, 2:]) / 2).T
-        coarse = np.round(centre * _COARSE_STEPS) / _COARSE_STEPS
-        tokens[row, : len(example.inputs)] = example.inputs
-        patches[row, :used] = own_patches
-        cells[row, :used] = boxes.clip(0, 1) * (CELLS - 1)
-        centres[row, :, :, :used] = np.stack([coarse, centre - coarse], axis=1)
-        mask[row, :used] = True
-        if size and example.image is not None:
-            pixels[row] = square_pixels(example.image, size)
-        targets[row, : len(example.targets)] = example.targets
-        target_mask[row, : len(example.targets)] = True
-    return Batch(inputs, targets, target_mask)
+def _padded(
+    rows: Sequence[np.ndarray], shape: tuple[int, ...], filler: int, dtype: type
+) -> np.ndarray:
+    result: np.ndarray = np.full((len(rows), *shape), filler, dtype)
+    for padded, row in zip(result, rows, strict=True):
+        padded[: len(row)] = row
+    return result

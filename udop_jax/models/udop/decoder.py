@@ -13,9 +13,9 @@ from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import RMSNorm
 from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, causal_buckets
-from udop_jax.layers.transformer import Cache, DecoderLayer, KeysValues, States
+from udop_jax.layers.transformer import Cache, DecoderLayer, KeysValues, Memory, States
 from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.encoder import SEQUENCE_LIMIT
+from udop_jax.models.udop.encoder import SEQUENCE_LIMIT, Encoded
 
 Past = list[KeysValues]
 Step = Callable[[States, Int[Array, ""], Past], tuple[States, Past]]
@@ -40,30 +40,29 @@ class Decoder(nnx.Module):
     def _output(self, x: States) -> States:
         return self.final_norm(x) * self.shape.width**-0.5
 
-    def __call__(self, x: States, memory: States, memory_mask: Mask, mode: Mode) -> States:
+    def __call__(self, x: States, encoded: Encoded, mode: Mode) -> States:
         """All positions at once."""
         mask, bias = self._causal(jnp.arange(x.shape[1]), x.shape[1])
 
         def apply(layer: DecoderLayer, x: States, mode: Mode) -> States:
-            source = layer.cross_attention.keys_values(memory, mode)
-            return layer(x, mask, bias, source, memory_mask, mode)[0]
+            source = layer.cross_attention.keys_values(encoded.states, mode)
+            return layer(x, mask, bias, Memory(source, encoded.mask[:, None]), mode)[0]
 
         x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
         return mode.dropout(self._output(x))
 
-    def stepwise(
-        self, memory: States, memory_mask: Mask, rows: int, length: int, mode: Mode
-    ) -> tuple[Step, Past]:
+    def stepwise(self, encoded: Encoded, rows: int, length: int, mode: Mode) -> tuple[Step, Past]:
         """A function that takes one position at a time, and the empty cache that it starts from."""
         layers = transformer.unstack(self.layers, mode.dtype)
-        sources = [layer.cross_attention.keys_values(memory, mode) for layer in layers]
+        sources = [layer.cross_attention.keys_values(encoded.states, mode) for layer in layers]
         sources = jax.tree.map(lambda x: x.astype(mode.dtype), sources)
 
         def step(x: States, position: Int[Array, ""], past: Past) -> tuple[States, Past]:
             mask, bias = self._causal(position[None], length)
             present = []
             for layer, source, own in zip(layers, sources, past, strict=True):
-                x, own = layer(x, mask, bias, source, memory_mask, mode, Cache(own, position))
+                memory = Memory(source, encoded.mask[:, None])
+                x, own = layer(x, mask, bias, memory, mode, Cache(own, position))
                 present.append(own)
             return self._output(x), present
 

@@ -1,29 +1,43 @@
-"""The unified vision, text and layout encoder."""
+"""T5's encoder, with each position's place on the page."""
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float32, Int
+from jaxtyping import Array, Bool, Float32, Int
 
 from udop_jax.layers import transformer
 from udop_jax.layers.linear import Linear, normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import RMSNorm
-from udop_jax.layers.patches import PATCH_VALUES, normalised, patchify
-from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, signed_buckets, summed
+from udop_jax.layers.patches import PATCH_VALUES
+from udop_jax.layers.relative_bias import (
+    BUCKETS,
+    RelativeBias,
+    offsets,
+    page_bias,
+    signed_buckets,
+    summed,
+)
 from udop_jax.layers.transformer import EncoderLayer, States
-from udop_jax.models.udop.batch import ABSENT, CELLS, Inputs
+from udop_jax.models.udop.batch import CELLS, Inputs
 from udop_jax.models.udop.config import UdopConfig
 
 SEQUENCE_LIMIT = 128
 """Tokens further apart than this share a bucket."""
 
-_PAGE_STEPS = 100
-"""Distances on the page are counted in hundredths of its side."""
-
 # Beside token embeddings of deviation 1. Small, so that pretrained text weights still work.
 _CELL_DEVIATION = 0.3
 _PATCH_DEVIATION = 0.03
+
+
+class Encoded(NamedTuple):
+    """What the decoders attend to. Centres are x and y, from 0 to 1."""
+
+    states: States
+    mask: Bool[Array, "batch length"]
+    centres: Float32[Array, "batch length 2"]
 
 
 class CellEmbedding(nnx.Module):
@@ -56,9 +70,10 @@ class Encoder(nnx.Module):
     def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
         table = (BUCKETS, config.heads)
         released = not config.paper_variant
-        self.patch_embedding = Linear(
-            PATCH_VALUES, config.width, rngs, biased=True, gain=_PATCH_DEVIATION
-        )
+        if not config.dual:
+            self.patch_embedding = Linear(
+                PATCH_VALUES, config.width, rngs, biased=True, gain=_PATCH_DEVIATION
+            )
         self.cell_embedding = CellEmbedding(config.width, rngs) if released else None
         self.sequence_bias = normal(rngs, table, config.width**-0.5) if released else None
         self.horizontal_bias, self.vertical_bias = map(nnx.Param, _locality(config.heads))
@@ -67,46 +82,28 @@ class Encoder(nnx.Module):
         )
         self.final_norm = RMSNorm(config.width)
 
-    def embed(
-        self, inputs: Inputs, token_embedding: Float32[Array, "tokens width"], mode: Mode
-    ) -> States:
-        """The layout-induced vision-text embedding: each token plus the patch that it lies on."""
-        x = jnp.where((inputs.tokens != ABSENT)[..., None], token_embedding[inputs.tokens], 0)
-        if inputs.pixels.size:
-            patches = patchify(jnp.asarray(inputs.pixels))
-            own = jnp.take_along_axis(patches, inputs.patches[..., None], axis=1)
-            x += jnp.where(
-                (inputs.patches != ABSENT)[..., None],
-                self.patch_embedding(normalised(own), mode.dtype),
-                0,
-            )
-        if self.cell_embedding is not None:
-            x += self.cell_embedding(jnp.asarray(inputs.cells))
-        return x
-
     def bias(self, inputs: Inputs) -> RelativeBias:
         """By distance across the page, down the page and along the sequence; for all layers."""
         biases = []
         for axis, table in enumerate([self.horizontal_bias, self.vertical_bias]):
-            coarse, fine = (_offsets(inputs.centres[:, axis, part]) for part in range(2))
-            steps = ((coarse + fine) * _PAGE_STEPS).astype(jnp.int32)
-            biases.append(RelativeBias(table[...], signed_buckets(steps, _PAGE_STEPS)))
+            coarse, fine = (offsets(inputs.centres[:, axis, part]) for part in range(2))
+            biases.append(page_bias(table[...], coarse + fine))
         if self.sequence_bias is not None:
-            steps = _offsets(jnp.arange(inputs.mask.shape[1])[None])
+            steps = offsets(jnp.arange(inputs.mask.shape[1])[None])
             biases.append(
                 RelativeBias(self.sequence_bias[...], signed_buckets(steps, SEQUENCE_LIMIT))
             )
         return summed(biases)
 
-    def __call__(
-        self, inputs: Inputs, token_embedding: Float32[Array, "tokens width"], mode: Mode
-    ) -> States:
-        bias, mask = self.bias(inputs), jnp.asarray(inputs.mask)[:, None]
-        x = mode.dropout(self.embed(inputs, token_embedding, mode))
-        x = transformer.scan(self.layers, lambda layer, x, m: layer(x, mask, bias, m), x, mode)
-        return mode.dropout(self.final_norm(x))
+    def __call__(self, x: States, inputs: Inputs, mode: Mode) -> Encoded:
+        """`x` is what each position holds, without its place."""
+        if self.cell_embedding is not None:
+            x += self.cell_embedding(jnp.asarray(inputs.cells))
+        bias, mask = self.bias(inputs), jnp.asarray(inputs.mask)
 
+        def apply(layer: EncoderLayer, x: States, mode: Mode) -> States:
+            return layer(x, mask[:, None], bias, mode)
 
-def _offsets(places: Array | np.ndarray) -> Array:
-    """Key minus query, from [batch, length] to [batch, queries, keys]."""
-    return jnp.subtract(places[:, None, :], places[:, :, None])
+        x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
+        centres = jnp.asarray(inputs.centres).sum(axis=2).mT
+        return Encoded(mode.dropout(self.final_norm(x)), mask, centres)

@@ -1,21 +1,20 @@
-"""The encoder and the decoder around their shared token embedding."""
+"""One encoder for vision, text and layout, and a decoder each for tokens and for pixels."""
 
-import functools
-from typing import Any
-
-import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import output
 from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
-from udop_jax.models.protocol import NextToken, Weights
-from udop_jax.models.udop.batch import Batch, Inputs
+from udop_jax.layers.patches import normalised, patchify
+from udop_jax.layers.transformer import States
+from udop_jax.models.protocol import Drawing, NextToken
+from udop_jax.models.udop.batch import ABSENT, Batch, Inputs
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.decoder import Decoder, Past
-from udop_jax.models.udop.encoder import Encoder
+from udop_jax.models.udop.encoder import Encoded, Encoder
+from udop_jax.models.udop.vision_decoder import VisionDecoder
 from udop_jax.text.vocabulary import PAD
 
 
@@ -24,14 +23,31 @@ class Udop(nnx.Module):
         self.token_embedding = normal(rngs, (config.vocabulary_size, config.width), 1.0)
         self.encoder = Encoder(config, rngs)
         self.decoder = Decoder(config, rngs)
+        if config.vision_decoder:
+            self.vision_decoder = VisionDecoder(config, config.vision_decoder, rngs)
+
+    def encode(self, inputs: Inputs, mode: Mode) -> Encoded:
+        """From the layout-induced vision-text embedding: each token plus the patch under it."""
+        x = self._embed_tokens(inputs)
+        if inputs.pixels.size:
+            places = jnp.asarray(inputs.patches)[..., None]
+            own = jnp.take_along_axis(patchify(jnp.asarray(inputs.pixels)), places, axis=1)
+            patches = self.encoder.patch_embedding(normalised(own), mode.dtype)
+            if inputs.masked_patches.size:
+                masked = jnp.take_along_axis(inputs.masked_patches[..., None], places, axis=1)
+                patches = jnp.where(masked, self.vision_decoder.masked_embedding[...], patches)
+            x += jnp.where(places != ABSENT, patches, 0)
+        return self.encoder(x, inputs, mode)
+
+    def _embed_tokens(self, inputs: Inputs) -> States:
+        embedded = self.token_embedding[...][inputs.tokens]
+        return jnp.where((inputs.tokens != ABSENT)[..., None], embedded, 0)
 
     def score(self, batch: Batch, mode: Mode) -> output.TokenScores:
         """How likely each target token is, given the true ones before it."""
         embedding, targets = self.token_embedding[...], jnp.asarray(batch.targets)
-        memory = self.encoder(batch.inputs, embedding, mode)
         previous = jnp.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
-        mask = jnp.asarray(batch.inputs.mask)[:, None]
-        states = self.decoder(embedding[previous], memory, mask, mode)
+        states = self.decoder(embedding[previous], self.encode(batch.inputs, mode), mode)
         return output.token_scores(states, embedding, targets, mode.dtype)
 
     def start_decoding(
@@ -43,10 +59,8 @@ class Udop(nnx.Module):
         mode: Mode,
     ) -> tuple[NextToken, Past]:
         """Encodes the inputs once. The logits are those of `choices`, or of all tokens."""
-        embedding = self.token_embedding[...]
-        memory = self.encoder(inputs, embedding, mode)
-        mask = jnp.asarray(inputs.mask)[:, None]
-        step, past = self.decoder.stepwise(memory, mask, len(memory) * beams, length, mode)
+        embedding, rows = self.token_embedding[...], len(inputs.tokens) * beams
+        step, past = self.decoder.stepwise(self.encode(inputs, mode), rows, length, mode)
         head = (embedding if choices is None else embedding[choices]).astype(mode.dtype)
 
         def next_token(previous: Array, position: Array, past: Past) -> tuple[Array, Past]:
@@ -55,25 +69,17 @@ class Udop(nnx.Module):
 
         return next_token, past
 
+    def draw(self, batch: Batch, mode: Mode) -> Drawing:
+        """The masked patches, from the others and from the text."""
+        encoded, visible = self._encode_for_drawing(batch.inputs, mode)
+        masked = batch.inputs.masked_patches[..., None]
+        queries = jnp.where(masked, self.vision_decoder.masked_placeholder[...], visible)
+        drawn = self.vision_decoder(queries, encoded, batch.characters, mode)
+        true = normalised(patchify(jnp.asarray(batch.inputs.pixels)))
+        return Drawing(jnp.where(masked, drawn, true), jnp.square(drawn - true).mean(axis=-1))
 
-@functools.cache
-def _abstract(config: UdopConfig) -> tuple[nnx.GraphDef[Udop], Any]:
-    return nnx.split(nnx.eval_shape(lambda: Udop(config, nnx.Rngs(0))))
-
-
-def weight_shapes(config: UdopConfig) -> Weights:
-    """The weights' shapes and types, without allocating them."""
-    return nnx.to_pure_dict(_abstract(config)[1])
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def initial_weights(config: UdopConfig, seed: int) -> Weights:
-    return nnx.to_pure_dict(nnx.state(Udop(config, nnx.Rngs(jax.random.key(seed, impl="rbg")))))
-
-
-def bind(config: UdopConfig, weights: Weights) -> Udop:
-    """The model with these weights. Cheap, and meant to be called inside `jax.jit`."""
-    graph, shapes = _abstract(config)
-    state = jax.tree.map(lambda leaf: leaf, shapes)
-    nnx.replace_by_pure_dict(state, jax.tree.map(jnp.asarray, weights))
-    return nnx.merge(graph, state)
+    def _encode_for_drawing(
+        self, inputs: Inputs, mode: Mode
+    ) -> tuple[Encoded, Float32[Array, "..."]]:
+        """Also returns the vision decoder's queries for the visible patches."""
+        return self.encode(inputs, mode), self.vision_decoder.visible_placeholder[...]

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from udop_jax import Edit, Page, UdopError
+from udop_jax.documents.edits import edited, moved
+
+BOXES = [[10, 10, 50, 30], [60, 10, 100, 30], [10, 50, 50, 70], [60, 50, 100, 70]]
+PAGE = Page.from_words(["Total", "42.00", "Paid", "42.00"], BOXES, size=(200, 120))
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (Edit("Total", "Sum"), "Sum 42.00 Paid 42.00"),
+        (Edit("Total 42.00", "Free"), "Free Paid 42.00"),
+        (Edit((58, 48, 190, 72), "7.50 in cash"), "Total 42.00 Paid 7.50 in cash"),
+        (Edit("Paid"), "Total 42.00 42.00"),
+        (Edit((10, 90, 150, 115), "Thank you"), "Total 42.00 Paid 42.00 Thank you"),
+        (Edit((120, 80, 150, 115)), "Total 42.00 Paid 42.00"),
+    ],
+)
+def test_new_words_take_the_old_ones_place_and_stay_inside_the_region(edit, words):
+    page, (region,) = edited(PAGE, [edit])
+    assert " ".join(page.words) == words
+    new = np.array([box for box in page.boxes.tolist() if box not in BOXES]).reshape(-1, 4)
+    assert len(new) == len(edit.text.split())
+    assert (new[:, :2] >= region[:2]).all() and (new[:, 2:] <= region[2:] + 1e-6).all()
+
+
+def test_a_later_edit_sees_an_earlier_ones_words():
+    page, regions = edited(PAGE, [Edit("Total", "Sum"), Edit("Sum", "Due")])
+    assert (page.words[0], len(regions)) == ("Due", 2)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (Edit("Totl", "x"), "did you mean 'Total'"),
+        (Edit("42.00", "x"), "2 times; give a box, such as 60,10,100,30 or 60,50,100,70"),
+        (Edit(" ", "x"), "region is empty"),
+        (Edit((30, 10, 55, 30), "x"), "cuts through 'Total'"),
+        (Edit((150, 10, 250, 30), "x"), "within the 200 x 120 page"),
+        (Edit((150, 30, 120, 10), "x"), "within the 200 x 120 page"),
+        (Edit((1, 2, 3), "x"), "a region is x0"),
+        (Edit("Total", "Far too many words for this"), "does not fit"),
+        (Edit((10, 10, 50, 30), "x", only_adds=True), "'Total' is in the way"),
+        ("Total", "expected Edit"),
+    ],
+)
+def test_an_edit_that_is_ambiguous_or_impossible_is_refused(edit, message):
+    with pytest.raises(UdopError, match=message):
+        edited(PAGE, [edit])
+
+
+def test_moving_a_word_changes_the_place_it_leaves_and_the_one_it_takes():
+    change = moved(PAGE, [*BOXES[:3], [140, 90, 180, 110]])
+    assert change.regions.tolist() == [BOXES[3], [140, 90, 180, 110]]

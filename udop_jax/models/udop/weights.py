@@ -1,0 +1,40 @@
+"""Between a model as a module, and its weights as plain nested arrays."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from udop_jax.models.protocol import Weights
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.dual import Dual
+from udop_jax.models.udop.model import Udop
+
+
+def _module(config: UdopConfig, rngs: nnx.Rngs) -> Udop:
+    return (Dual if config.dual else Udop)(config, rngs)
+
+
+@functools.cache
+def _abstract(config: UdopConfig) -> tuple[nnx.GraphDef[Udop], Any]:
+    return nnx.split(nnx.eval_shape(lambda: _module(config, nnx.Rngs(0))))
+
+
+def weight_shapes(config: UdopConfig) -> Weights:
+    """The weights' shapes and types, without allocating them."""
+    return nnx.to_pure_dict(_abstract(config)[1])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def initial_weights(config: UdopConfig, seed: int) -> Weights:
+    return nnx.to_pure_dict(nnx.state(_module(config, nnx.Rngs(jax.random.key(seed, impl="rbg")))))
+
+
+def bind(config: UdopConfig, weights: Weights) -> Udop:
+    """The model with these weights. Cheap, and meant to be called inside `jax.jit`."""
+    graph, shapes = _abstract(config)
+    state = jax.tree.map(lambda leaf: leaf, shapes)
+    nnx.replace_by_pure_dict(state, jax.tree.map(jnp.asarray, weights))
+    return nnx.merge(graph, state)

@@ -1,0 +1,25 @@
+"""What a model in training draws on a few fixed pages."""
+
+from collections.abc import Iterator
+
+from PIL import Image
+
+from udop_jax.inference.engine import Engine
+from udop_jax.reports.pictures import comparison
+from udop_jax.runner import registry
+from udop_jax.runner.jobs import TrainJob
+
+_PAGES = 2
+
+
+def reconstructions(engine: Engine, job: TrainJob) -> Iterator[tuple[str, Image.Image]]:
+    """Named pictures for each Task that draws, of held-out pages if it has any."""
+    manifest, held_out = engine.model.manifest, job.eval_split or "validation"
+    for task in filter(registry.needs_images, registry.tasks(job.task)):
+        split = next((own for own in (held_out, job.split) if own in task.splits), None)
+        if split and manifest.image_size:
+            examples = list(
+                registry.examples(task, split, manifest.lengths, job.use_cached, _PAGES)
+            )
+            for number, pair in enumerate(zip(examples, engine.draw(examples), strict=True)):
+                yield f"{task.name}/{number}", comparison(pair[0], pair[1].image)
