@@ -24,7 +24,6 @@ import numpy as np
 from PIL import Image
 
 from udop_jax.documents.images import square_pixels
-from udop_jax.documents.synthetic import invoice
 from udop_jax.objectives.example import NO_BOX, Example, Lengths
 from udop_jax.text.vocabulary import Vocabulary
 
@@ -61,7 +60,8 @@ def draw_examples(count: int, rng: np.random.Generator) -> list[Example]:
         corners = rng.uniform(0.05, 0.85, (LENGTHS.inputs // 2, 2)).repeat(2, axis=0)
         boxes = np.hstack([corners, corners + np.array([0.06, 0.012])]).astype(np.float32)
         boxes[:8] = NO_BOX
-        inputs, targets = (rng.integers(3, 32_000, n, np.int32) for n in vars(LENGTHS).values())
+        sizes = LENGTHS.inputs, LENGTHS.targets
+        inputs, targets = (rng.integers(3, 32_000, size, np.int32) for size in sizes)
         image = Image.fromarray(rng.integers(0, 256, (256, 256, 3), np.uint8))
         examples.append(Example(inputs, boxes, targets, image))
     return examples
@@ -73,8 +73,8 @@ def export_weights(case: Case, folder: Path) -> None:
     from udop_jax.models.udop.config import UdopConfig
     from udop_jax.models.udop.weights import initial_weights
 
-    small = UdopConfig(512, 8, 64, 2048, 6, 6, VOCABULARY_SIZE)
-    unused = Vocabulary.train(invoice(0).pages[0].words, 200)  # The examples are ids already.
+    small = UdopConfig(512, 8, 64, 2048, 6, 6, VOCABULARY_SIZE, vision_decoder=None)
+    unused = Vocabulary.train(["a"], 200)  # The examples are ids already.
     manifest = Manifest(small, case.image_size, LENGTHS)
     to_pytorch(Model(manifest, unused, initial_weights(small, 0)), folder)
 
@@ -86,23 +86,26 @@ def our_step(case: Case, folder: Path) -> Step:
     from udop_jax.checkpoints.model import Manifest
     from udop_jax.checkpoints.torch_names import from_torch
     from udop_jax.layers.mode import Mode
-    from udop_jax.models.udop.batch import collate, patch_count
+    from udop_jax.models.udop.buckets import Buckets
     from udop_jax.models.udop.weights import bind
     from udop_jax.runner.optimizer import AdamW
     from udop_jax.runner.step import Loss, TrainState, TrainStep
 
     description = json.loads((folder / "config.json").read_bytes())["udop_jax"]
-    config = Manifest.from_json(description).architecture
+    manifest = Manifest.from_json(description)
+    config = manifest.architecture
     weights = from_torch(safetensors.numpy.load_file(folder / "model.safetensors"), config)
-    optimizer = AdamW().transformation(weights)
+    optimizer = AdamW()
     train = TrainStep(functools.partial(bind, config), optimizer, Loss(), Mode(), 0.0, seed=0)
     compiled = jax.jit(train, donate_argnums=0)
     state = jax.device_put(TrainState(np.int32(0), weights, optimizer.init(weights)))
-    length = LENGTHS.inputs + patch_count(case.image_size)
+    # As in training, the shape is fitted to a sample, which here shares no page with the steps.
+    sample = [(example, 1.0) for example in draw_examples(192, np.random.default_rng(1))]
+    buckets = Buckets.fit(sample, manifest.collator, LENGTHS, most=2)
 
     def step(examples: list[Example]) -> float:
         nonlocal state
-        batch = collate(examples, case.image_size, length, LENGTHS.targets)
+        batch = buckets.collate(examples, max(map(buckets.number, examples)))
         state, metrics = jax.block_until_ready(compiled(state, batch))
         return float(metrics["loss"])
 
@@ -164,9 +167,13 @@ def measure(case: Case, folder: Path, side: str, seconds: float) -> Timing:
 
 
 def main() -> None:
+    from udop_jax.layers.mode import native_dtype
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=CASES)
-    parser.add_argument("--peer", action="append", choices=PEERS, help="(default: all)")
+    parser.add_argument(
+        "--peer", action="append", choices=PEERS, help="(default: all that are native)"
+    )
     parser.add_argument("--seconds", type=float, default=30, help="of timed steps for each side")
     parser.add_argument("--json", type=Path, help="write each case's ratios here")
     arguments = parser.parse_args()
@@ -174,6 +181,8 @@ def main() -> None:
         ", ".join(f"{p} {importlib.metadata.version(p)}" for p in ("jax", "torch", "transformers"))
     )
 
+    # Emulated bfloat16 is hundreds of times slower in PyTorch, and would take hours to lose.
+    peers = [peer for peer in PEERS if peer.startswith(("float32", native_dtype()))]
     results = []
     for name in arguments.only or CASES:
         with (
@@ -184,7 +193,7 @@ def main() -> None:
         ):
             pool.submit(export_weights, CASES[name], Path(work, "model")).result()
             timings = []
-            for side in ["udop-jax", *(arguments.peer or PEERS)]:
+            for side in ["udop-jax", *(arguments.peer or peers)]:
                 job = pool.submit(
                     measure, CASES[name], Path(work, "model"), side, arguments.seconds
                 )

@@ -36,6 +36,7 @@ def mae(tmp_path_factory):
     )
     torch.manual_seed(0)
     model = transformers.ViTMAEForPreTraining(config).eval()
+    model.vit.embeddings.patch_embeddings.projection._is_hf_initialized = False
     model.vit.embeddings.initialize_weights()  # Or its positions stay zero.
     model.decoder.initialize_weights(16)
     with torch.no_grad():

@@ -29,7 +29,8 @@ OBJECTIVES = [
 
 @functools.cache
 def compiled_step(config):
-    return jax.jit(TrainStep(functools.partial(bind, config), OPTIMIZER, Loss(), Mode(), 0.0, 0))
+    network = functools.partial(bind, config)
+    return jax.jit(TrainStep(network, OPTIMIZER, Loss(), Mode("bfloat16"), 0.0, 0))
 
 
 def eight_pages(objective, vocabulary, dual):

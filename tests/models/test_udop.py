@@ -100,7 +100,7 @@ def test_training_never_holds_a_number_for_each_head_and_pair_of_positions(model
 def test_bfloat16_stays_close_to_float32(model):
     exact, fast = (
         udop.Predictor(Engine(model, mode)).score(invoice(), PROMPT, TARGET)
-        for mode in (EXACT, Mode())
+        for mode in (EXACT, Mode("bfloat16"))
     )
     assert 0 < abs(exact - fast).max() < 0.2
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", help="which tagging task, if the model learnt several")
     parser.add_argument("--max-tokens", type=int, help="of generated text (default: 64)")
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
-    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
+    parser.add_argument("--dtype", choices=["auto", "bfloat16", "float32"], default="auto")
 
 
 def run(arguments: argparse.Namespace) -> int:

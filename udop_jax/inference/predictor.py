@@ -159,7 +159,7 @@ def open_engine(
 def load(
     source: str | os.PathLike[str],
     *,
-    dtype: str = "bfloat16",
+    dtype: str = "auto",
     image_size: int | None = None,
     input_length: int | None = None,
 ) -> Predictor:
@@ -167,7 +167,7 @@ def load(
 
     Args:
         source: From a MODEL_DIR comes the best checkpoint if the run kept one, or else the last.
-        dtype: "float32" gives full precision.
+        dtype: "float32" gives full precision; "auto" takes "bfloat16" wherever that is faster.
         image_size: The side of the square that pages are stretched to; by default as trained.
         input_length: The most tokens in one window; by default as trained.
     """

@@ -80,9 +80,11 @@ def _shapes(
     sizes = np.array([collator.shape(example) for example, _ in sample])
     weights = np.array([weight for _, weight in sample])
     text = weights @ ([len(example.inputs) for example, _ in sample] + sizes[:, 1])
-    rounded = np.minimum(-(-np.maximum(sizes, 1) // _MULTIPLE) * _MULTIPLE, largest)
-    levels = np.linspace(0, 1, _CANDIDATES_PER_AXIS)
-    axes = map(np.unique, np.quantile(rounded, levels, axis=0, method="higher").T)
+    ladder = np.geomspace(
+        sizes.min(axis=0).clip(1), sizes.max(axis=0).clip(1), _CANDIDATES_PER_AXIS
+    )
+    rounded = np.minimum(-(-ladder.round().astype(int) // _MULTIPLE) * _MULTIPLE, largest)
+    axes = map(np.unique, rounded.T)
     candidates = np.array(list(itertools.product(*axes)))
     spare = candidates[:, None] - sizes
     padding_in = np.where((spare >= 0).all(axis=-1), spare.sum(axis=-1), np.inf)

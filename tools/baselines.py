@@ -1,0 +1,78 @@
+"""Compares a pretrained model's held-out losses with those of models that ignore their input.
+
+    python tools/baselines.py MODEL funsd_pretrain:test cord_pretrain:validation
+
+For text that is a unigram model of the Task's training targets, and for pixels their mean.
+"""
+
+import argparse
+from collections.abc import Iterable
+
+import numpy as np
+import seqio
+
+from udop_jax import tasks
+from udop_jax.documents.images import square_pixels
+from udop_jax.inference.engine import Engine
+from udop_jax.inference.predictor import open_engine
+from udop_jax.layers.mode import Mode
+from udop_jax.layers.patches import normalised, patchify
+from udop_jax.objectives.example import Example
+from udop_jax.runner import registry
+from udop_jax.runner.evaluation import Evaluation
+from udop_jax.tasks.sources import prepared_names
+
+TRAINING_EXAMPLES = 2000
+
+
+def unigram_loss(train: Iterable[Example], held_out: Iterable[Example], size: int) -> float:
+    """With whichever additive smoothing suits the held-out targets best, to be fair to it."""
+    seen, unseen = (np.concatenate([e.targets for e in each]) for each in (train, held_out))
+    counts = np.bincount(seen, minlength=size)
+    return min(
+        -np.log((counts[unseen] + extra) / (len(seen) + extra * size)).mean()
+        for extra in np.geomspace(1e-4, 1, 17)
+    )
+
+
+def mean_pixel_loss(train: Iterable[Example], held_out: Iterable[Example], size: int) -> float:
+    def masked(example: Example) -> np.ndarray:
+        pixels = square_pixels(example.image or b"", size)[None]
+        return normalised(patchify(pixels))[0, example.masked_patches].reshape(-1, 3)
+
+    mean = np.mean([masked(example).mean(axis=0) for example in train], axis=0)
+    return float(np.mean([np.square(masked(example) - mean).mean() for example in held_out]))
+
+
+def baseline(engine: Engine, task: registry.Task, split: str) -> float:
+    manifest = engine.model.manifest
+    train = registry.examples(task, "train", manifest.lengths, False, TRAINING_EXAMPLES)
+    held_out = registry.examples(task, split, manifest.lengths, False)
+    if registry.needs_images(task):
+        return mean_pixel_loss(train, held_out, manifest.image_size or 0)
+    return unigram_loss(train, held_out, len(engine.model.vocabulary))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("splits", nargs="+", metavar="MIXTURE:SPLIT")
+    parser.add_argument("--image-size", type=int, help="(default: the model's)")
+    parser.add_argument("--tfds_data_dir")
+    arguments = parser.parse_args()
+    seqio.set_tfds_data_dir_override(arguments.tfds_data_dir)
+    for name in prepared_names():
+        tasks.add_dataset_tasks(name)
+    engine = open_engine(arguments.model, Mode(), arguments.image_size, {})
+    tasks.use_vocabulary(engine.model.vocabulary)
+
+    print("| Task | Split | Model | Baseline |\n|---|---|---|---|")
+    for mixture, split in (each.split(":", 1) for each in arguments.splits):
+        for task in registry.tasks_with_split(mixture, split):
+            loss = Evaluation(engine, task, split, beams=1, use_cached=False).loss()
+            theirs = baseline(engine, task, split)
+            print(f"| `{task.name}` | {split} | {loss:.3f} | {theirs:.3f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
