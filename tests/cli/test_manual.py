@@ -8,20 +8,23 @@ import pytest
 
 from tests.support import ROOT
 from udop_jax.cli.main import run
+from udop_jax.runner import demo
 
-SHORT = ["--gin.TRAIN_STEPS=2", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
+PAGES = ["training", "pretraining", "tasks", "prediction", "editing"]
+SHORT = ["--gin.TRAIN_STEPS=5", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README", "docs/training", "docs/prediction", "docs/tasks"])
+@pytest.mark.parametrize("page", ["README", *(f"docs/{name}" for name in PAGES)])
 def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "path").mkdir()
     (tmp_path / "path/to").symlink_to(real_data)
     shutil.copy(next((real_data / "funsd").rglob("*.png")), "form.png")
     if page == "docs/prediction":
-        monkeypatch.setattr("udop_jax.cli.demo.EXPERIMENT", "short.gin")
-        (tmp_path / "short.gin").write_text("include 'experiments/tiny.gin'\nTRAIN_STEPS = 2")
+        for name in ("PRETRAINING", "FINE_TUNING"):
+            (tmp_path / name).write_text(f"include '{getattr(demo, name)}'\nTRAIN_STEPS = 5")
+            monkeypatch.setattr(demo, name, name)
         assert run(["demo"]) == 0
 
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.S)
@@ -32,5 +35,5 @@ def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
         elif language == "python":
             exec(code, {})
         elif "FOLDER" not in code:
-            for command in re.findall(r"^udop (.*)", code.replace("\\\n", ""), re.M):
+            for command in re.findall(r"^udop ([^>\n]*)", code.replace("\\\n", ""), re.M):
                 assert run(shlex.split(command) + SHORT * command.startswith("train")) == 0, command
