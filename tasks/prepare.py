@@ -62,7 +62,7 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
         built = Path(builder.data_dir)
         description = {
             "labels": sorted(labels),
-            "has_images": bool(with_images),
+            "splits_with_images": sorted(with_images),
             "fingerprint": digest.hexdigest()[:16],
         }
         (built / DESCRIPTION).write_text(json.dumps(description, indent=2))

@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 
 from udop_jax.documents import synthetic
 from udop_jax.documents.document import Document
-from udop_jax.errors import UdopError, unknown
+from udop_jax.errors import UdopError, reading, unknown
 from udop_jax.tasks import records
 from udop_jax.tensorflow_bridge import call_numpy, plain_errors
 
@@ -47,7 +47,7 @@ class DocumentSource(seqio.DataSource):
 
     @property
     @abc.abstractmethod
-    def has_images(self) -> bool: ...
+    def splits_with_images(self) -> Sequence[str]: ...
 
     @property
     @abc.abstractmethod
@@ -80,21 +80,22 @@ class PreparedSource(DocumentSource):
             )
         return dataset_folder(self._name)
 
-    @property
-    def _description(self) -> dict[str, Any]:
-        return dict(json.loads((self._folder / DESCRIPTION).read_bytes()))
+    def _described(self, key: str) -> Any:
+        file = self._folder / DESCRIPTION
+        with reading(file, "a prepared dataset's description"):
+            return json.loads(file.read_bytes())[key]
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(self._description["labels"])
+        return tuple(self._described("labels"))
 
     @property
-    def has_images(self) -> bool:
-        return bool(self._description["has_images"])
+    def splits_with_images(self) -> Sequence[str]:
+        return _Splits(self._described("splits_with_images"))
 
     @property
     def fingerprint(self) -> str:
-        return str(self._description["fingerprint"])
+        return str(self._described("fingerprint"))
 
     @property
     def splits(self) -> Sequence[str]:
@@ -154,8 +155,8 @@ class SyntheticSource(DocumentSource):
         return synthetic.LABELS if self._name == SYNTHETIC else ()
 
     @property
-    def has_images(self) -> bool:
-        return True
+    def splits_with_images(self) -> Sequence[str]:
+        return self.splits
 
     @property
     def fingerprint(self) -> str:

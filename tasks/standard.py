@@ -19,7 +19,7 @@ _SELF_SUPERVISED = (
 
 def _equal_rate(task: DocumentTask) -> float:
     """SeqIO would wait for ever on a Task without examples."""
-    return float(not task.needs_images or task.source.has_images)
+    return float(not task.needs_images or bool(task.source.splits_with_images))
 
 
 def add_dataset_tasks(dataset: str, title: str | None = None) -> None:

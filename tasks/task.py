@@ -69,6 +69,11 @@ class DocumentTask(seqio.Task):
     def needs_images(self) -> bool:
         return getattr(self.objective, "needs_images", False)
 
+    @property
+    def splits(self) -> Sequence[str]:
+        """With no images at all, it keeps them all, to be refused for its lack of examples."""
+        return (self.needs_images and self.source.splits_with_images) or self.source.splits
+
     def fed(self, feed: Feed) -> Self:
         """The same Task, with the feed applied to each document before the objective."""
         return type(self)(

@@ -3,7 +3,7 @@
     python tools/pretraining_study.py synthetic PRETRAINED_MODEL --out runs/study
 
 Each seed has its own 20 pages, and both sides get the same pages, vocabulary and settings.
-Finished runs are kept, so the command can be stopped and given again.
+The same command resumes; another model needs another --out.
 """
 
 import argparse
@@ -40,13 +40,17 @@ CORPORA = {
 
 def f1(corpus: Corpus, model_dir: Path, macros: dict[str, object]) -> float:
     """Of the last step: with so few labels, there are none to spare for choosing another."""
-    macros = corpus.settings | macros | {"MODEL_DIR": str(model_dir), "BEST_METRIC": None}
-    macros |= {"EVAL_PERIOD": macros["TRAIN_STEPS"], "EVAL_STEPS": 1, "LENGTH_BUCKETS": 2}
-    flags = [f"--gin.{name}={value!r}" for name, value in macros.items()]
-    command = [sys.executable, "-m", "udop_jax", "train", f"--gin_file={corpus.experiment}"]
-    subprocess.run([*command, *flags], check=True)
-    scores = model_dir / f"inference_eval/{macros['MIXTURE_OR_TASK_NAME']}-metrics.jsonl"
-    return float(json.loads(scores.read_text().splitlines()[-1])["f1"])
+    macros = corpus.settings | macros | {"BEST_METRIC": None, "EVAL_PERIOD": 0, "LENGTH_BUCKETS": 2}
+
+    def udop(command: str, **folders: Path) -> str:
+        flags = [f"--gin.{name}={value!r}" for name, value in macros.items()]
+        flags += [f"--gin.{name}={str(folder)!r}" for name, folder in folders.items()]
+        words = [sys.executable, "-m", "udop_jax", command, f"--gin_file={corpus.experiment}"]
+        return subprocess.check_output([*words, *flags], text=True)
+
+    udop("train", MODEL_DIR=model_dir)
+    scores = udop("eval", CHECKPOINT_PATH=model_dir, EVAL_OUTPUT_DIR=model_dir / "scores")
+    return float(json.loads(scores)["f1"])
 
 
 def main() -> None:
@@ -57,6 +61,12 @@ def main() -> None:
     arguments = parser.parse_args()
     corpus = CORPORA[arguments.corpus]
     sides = {"without": corpus.without, "with": {"INITIAL_CHECKPOINT_PATH": arguments.pretrained}}
+
+    source, record = str(Path(arguments.pretrained).resolve()), arguments.out / "pretrained.txt"
+    if record.exists() and record.read_text() != source:
+        parser.error(f"{arguments.out} holds the study of {record.read_text()}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    record.write_text(source)
 
     for side, start in sides.items():
         scores = []

@@ -16,6 +16,7 @@ PAGE = Page.from_words(["Total", "42.00", "Paid", "42.00"], BOXES, size=(200, 12
         (Edit((58, 48, 190, 72), "7.50 in cash"), "Total 42.00 Paid 7.50 in cash"),
         (Edit("Paid"), "Total 42.00 42.00"),
         (Edit((10, 90, 150, 115), "Thank you"), "Total 42.00 Paid 42.00 Thank you"),
+        (Edit((120, 8, 190, 32), "EUR"), "Total 42.00 EUR Paid 42.00"),
         (Edit((120, 80, 150, 115)), "Total 42.00 Paid 42.00"),
     ],
 )
@@ -25,6 +26,11 @@ def test_new_words_take_the_old_ones_place_and_stay_inside_the_region(edit, word
     new = np.array([box for box in page.boxes.tolist() if box not in BOXES]).reshape(-1, 4)
     assert len(new) == len(edit.text.split())
     assert (new[:, :2] >= region[:2]).all() and (new[:, 2:] <= region[2:] + 1e-6).all()
+
+
+def test_removing_words_over_a_lines_end_spares_their_neighbours():
+    page, regions = edited(PAGE, [Edit("42.00 Paid")])
+    assert (page.words, regions.tolist()) == (("Total", "42.00"), BOXES[1:3])
 
 
 def test_a_later_edit_sees_an_earlier_ones_words():
@@ -39,6 +45,8 @@ def test_a_later_edit_sees_an_earlier_ones_words():
         (Edit("42.00", "x"), "2 times; give a box, such as 60,10,100,30 or 60,50,100,70"),
         (Edit(" ", "x"), "region is empty"),
         (Edit((30, 10, 55, 30), "x"), "cuts through 'Total'"),
+        (Edit((8, 8, 46, 32)), "cuts through 'Total'"),
+        (Edit("42.00 Paid", "x"), "edit it line by line"),
         (Edit((150, 10, 250, 30), "x"), "within the 200 x 120 page"),
         (Edit((150, 30, 120, 10), "x"), "within the 200 x 120 page"),
         (Edit((1, 2, 3), "x"), "a region is x0"),

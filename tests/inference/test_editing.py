@@ -44,7 +44,7 @@ def test_exactly_the_edited_region_changes(editor, edit, region):
     np.testing.assert_array_equal(changed(page.image), inside(region))
 
 
-def test_nothing_of_the_old_text_shapes_the_new(editor):
+def test_the_old_pixels_do_not_shape_the_new(editor):
     def edited(word, shade):
         pixels = np.where(inside(BOXES[1])[..., None], shade, 240).astype(np.uint8)
         document = udop.Document.from_words(["Total", word], BOXES, image=pixels[..., 0])
@@ -95,6 +95,14 @@ def test_the_command_does_what_python_does_and_prints_the_new_words(command, edi
     np.testing.assert_array_equal(Image.open("out.png"), expected.image)
     (page,) = json.loads(capsys.readouterr().out)["pages"]
     assert sorted(word["text"] for word in page["words"]) == ["-7.5", "Sum"]
+
+
+@pytest.mark.parametrize(("mode", "compression"), [("RGB", "jpeg"), ("1", "group4")])
+def test_a_tiff_does_not_pass_on_its_compression(command, mode, compression):
+    Image.fromarray(PIXELS).convert(mode).save("in.png", "TIFF", compression=compression)
+    assert command("--remove", "Total", "--out=out.tif") == 0
+    before, after = (np.asarray(Image.open(n).convert("RGB")) for n in ("in.png", "out.tif"))
+    np.testing.assert_array_equal(after[40:], before[40:])
 
 
 def test_the_command_takes_a_layout(command, tmp_path):

@@ -7,6 +7,8 @@ from udop_jax.models.udop.buckets import Buckets, padding_share
 from udop_jax.objectives import Example, Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
+from udop_jax.runner.configuration import parse_job
+from udop_jax.runner.jobs import TrainJob
 from udop_jax.text.hugging_face import load_vocabulary
 
 PRETRAINING = [
@@ -42,11 +44,14 @@ def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(real_data, t
     labels = tuple({entity.label for d in documents for entity in d.entities} - {None})
     collator, lengths = Collator(224), Lengths(1024, 512)
 
+    given = ["MODEL_DIR='x'"]
+    most = parse_job(TrainJob, ["experiments/pretrain_small.gin"], given).length_buckets
+
     def examples(documents):
         objectives = [Tagging(labels)] if tagging else PRETRAINING
         return [e for o in objectives for d in documents for e in o(d, vocabulary, lengths, rng)]
 
-    buckets = Buckets.fit([(e, 1) for e in examples(documents[::2])], collator, lengths, most=12)
+    buckets = Buckets.fit([(e, 1) for e in examples(documents[::2])], collator, lengths, most)
     padding = text = 0
     for unseen in examples(documents[1::2]):
         own = collator.shape(unseen)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import udop_jax
-from tests.support import losses, rows
+from tests.support import grid_page, losses, rows
 from udop_jax.checkpoints import folder
 from udop_jax.cli.main import run
 from udop_jax.documents import files, synthetic
@@ -14,6 +14,7 @@ from udop_jax.runner.configuration import parse_job
 from udop_jax.runner.curriculum import plan
 from udop_jax.runner.data import DataSettings
 from udop_jax.runner.jobs import TrainJob
+from udop_jax.tasks.prepare import prepare
 
 STAGES = [{"image_size": 32, "steps": 3}, {"image_size": 64, "steps": 4, "batch_size": 1}]
 MIXTURE = {"synthetic_layout_modeling": 1, "synthetic_image_reconstruction": 1}
@@ -28,6 +29,24 @@ def test_epochs_become_steps_at_each_stages_batch_size():
         (range(14, 39), 512, 2),
         (range(39, 42), None, 8),
     ]
+
+
+def test_a_stage_without_a_size_does_not_depend_on_where_the_run_resumed():
+    bindings = ["MODEL_DIR='x'", "TRAIN_STEPS=None", "IMAGE_SIZE=None"]
+    stages = [{"steps": 1, "image_size": 512}, {"steps": 1}]
+    job = parse_job(TrainJob, ["experiments/tiny.gin"], [*bindings, f"STAGES={stages}"])
+    for saved_size in (None, 224, 512):
+        assert [stage.image_size for stage in plan(job, saved_size, 1, float)] == [512, 512]
+
+
+def test_reconstruction_uses_only_the_splits_that_have_images(quick, tmp_path, capsys):
+    prepare("half_seen", {"train": [synthetic.slip(0)], "validation": [grid_page(3)]})
+    prepare("unseen", {"train": [grid_page(3)]})
+    task = "MIXTURE_OR_TASK_NAME"
+    assert run(quick(tmp_path / "a", 1, **{task: "half_seen_image_reconstruction"})) == 0
+    macros = {task: "unseen_image_reconstruction", "STAGES": [{"epochs": 1}]}
+    assert run(quick(tmp_path / "b", None, **macros)) == 1
+    assert "no examples in its split 'train'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("seed", [0, 17, 999])

@@ -12,11 +12,10 @@ from udop_jax.documents import geometry, glyphs
 from udop_jax.documents.document import Page
 from udop_jax.errors import UdopError, unknown
 
-_SPACE = 0.35
 _SHRINKING = (1.0, 0.9, 0.8, 0.7, 0.6)
 
-# A region takes a word that it covers more of than this, and spares one of which it leaves more.
-_MOST = 0.8
+# Boxes of neighbouring words often overlap a little. A word is hit if more of it than this is.
+_GRAZED_SHARE = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,25 +41,31 @@ class Change(NamedTuple):
 
 def edited(page: Page, edits: Sequence[Edit]) -> Change:
     """Applies the edits in turn."""
-    regions = []
+    regions = np.zeros((0, 4))
     for edit in edits:
-        if not isinstance(edit, Edit) or not isinstance(edit.text, str):
-            raise UdopError(f"expected Edit(region, text), not {edit!r}")
-        if isinstance(edit.region, str):
-            old = _find(page, edit.region)
-            region = _room(page, old)
-        else:
-            region = _checked(edit.region, page)
-            old = _covered(page, region)
-        if edit.only_adds and len(old):
-            raise UdopError(f"cannot add '{edit.text}': '{page.words[old[0]]}' is in the way")
-        words = edit.text.split()
-        boxes = _typeset(words, region, page, old)
-        if isinstance(edit.region, str):
-            region = _around(np.vstack([page.boxes[old], boxes]))
-        page = _spliced(page, old, words, boxes)
-        regions.append(region)
-    return Change(page, np.reshape(regions, (-1, 4)))
+        page, own = _applied(page, edit)
+        regions = np.vstack([regions, own])
+    return Change(page, regions)
+
+
+def _applied(page: Page, edit: Edit) -> Change:
+    if not isinstance(edit, Edit) or not isinstance(edit.text, str):
+        raise UdopError(f"expected Edit(region, text), not {edit!r}")
+    words = edit.text.split()
+    if isinstance(edit.region, str):
+        old = _find(page, edit.region)
+        if words and _wraps_around_others(page, old):
+            raise UdopError(f"'{edit.region}' runs over a line's end; edit it line by line")
+        boxes = _typeset(words, _room(page, old), page, old)
+        blocks = [np.vstack([page.boxes[old], boxes])] if words else page.boxes[old, None]
+        regions = np.array([_around(block) for block in blocks])
+    else:
+        regions = _checked(edit.region, page)[None]
+        old = _covered(page, regions[0])
+        boxes = _typeset(words, regions[0], page, old)
+    if edit.only_adds and len(old):
+        raise UdopError(f"cannot add '{edit.text}': '{page.words[old[0]]}' is in the way")
+    return Change(_spliced(page, old, words, boxes), regions)
 
 
 def moved(page: Page, boxes: ArrayLike) -> Change:
@@ -112,20 +117,31 @@ def _room(page: Page, words: np.ndarray) -> np.ndarray:
     others = np.delete(page.boxes, words, axis=0)
     middles = (others[:, 1] + others[:, 3]) / 2
     ahead = others[(y0 < middles) & (middles < y1) & (others[:, 2] > x1), 0]
-    gap = _SPACE * np.ptp(page.boxes[words[0], 1::2]) / glyphs.LINE_HEIGHT
+    gap = glyphs.SPACE * np.ptp(page.boxes[words[0], 1::2]) / glyphs.LINE_HEIGHT
     return np.array([x0, y0, max(x1, ahead.min(initial=page.size[0]) - gap), y1])
 
 
-def _covered(page: Page, region: np.ndarray) -> np.ndarray:
+def _hit(page: Page, region: np.ndarray) -> np.ndarray:
     sides = (page.boxes[:, 2:] - page.boxes[:, :2]).clip(1e-6)
     inside = np.minimum(page.boxes[:, 2:], region[2:]) - np.maximum(page.boxes[:, :2], region[:2])
-    shares = (inside.clip(0) / sides).prod(axis=1)
-    for word in np.flatnonzero((shares > 1 - _MOST) & (shares < _MOST)):
-        raise UdopError(
-            f"the region {_shown(region)} cuts through '{page.words[word]}', "
-            f"which is at {_shown(_around(page.boxes[[word]]))}"
-        )
-    return np.flatnonzero(shares >= _MOST)
+    return np.flatnonzero((inside.clip(0) / sides).prod(axis=1) > _GRAZED_SHARE)
+
+
+def _wraps_around_others(page: Page, words: np.ndarray) -> bool:
+    others = np.setdiff1d(_hit(page, _around(page.boxes[words])), words)
+    return len(others) > 0 and geometry.find_lines(page.boxes[words]).max() > 0
+
+
+def _covered(page: Page, region: np.ndarray) -> np.ndarray:
+    """The words that are hit must be whole in the region, to a pixel, or their ends would stay."""
+    words = _hit(page, region)
+    for word in words:
+        if ((page.boxes[word] - region) * [-1, -1, 1, 1] > 1).any():
+            raise UdopError(
+                f"the region {_shown(region)} cuts through '{page.words[word]}', "
+                f"which is at {_shown(_around(page.boxes[[word]]))}"
+            )
+    return words
 
 
 def _typeset(words: list[str], region: np.ndarray, page: Page, old: np.ndarray) -> geometry.Boxes:
@@ -160,15 +176,18 @@ def _flowed(
         if boxes and x + width > right and not math.isclose(x + width, right):
             x, y = start[0], y + height * 1.2
         boxes.append((x, y, x + width, y + height))
-        x += width + _SPACE * em
+        x += width + glyphs.SPACE * em
     return np.array(boxes)
 
 
 def _spliced(page: Page, old: np.ndarray, words: list[str], boxes: geometry.Boxes) -> Page:
-    """The new words go where the old ones were in the reading order, or else by their height."""
+    """The new words go where the old ones were, or else after the word that is read before them."""
+    place = int(old[0]) if len(old) else 0
+    if words and not len(old):
+        order = geometry.reading_order([*page.words, words[0]], np.vstack([page.boxes, boxes[0]]))
+        place = [-1, *order][order.index(len(page.words))] + 1
     kept = np.delete(np.arange(len(page.words)), old)
-    place = int(old[0] if len(old) else (page.boxes[:, 1] < boxes[:, 1].min(initial=np.inf)).sum())
     texts = [page.words[word] for word in kept]
-    new = np.insert(page.boxes[kept], place, boxes, axis=0)
     texts[place:place] = words
+    new = np.insert(page.boxes[kept], place, boxes, axis=0)
     return dataclasses.replace(page, words=tuple(texts), boxes=new, lines=geometry.find_lines(new))

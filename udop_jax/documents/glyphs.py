@@ -10,6 +10,9 @@ from PIL import ImageFont
 LINE_HEIGHT = 1.25
 """Of a word's box, in font sizes."""
 
+SPACE = 0.35
+"""Between words, in font sizes."""
+
 _MEASURING_SIZE = 200
 
 

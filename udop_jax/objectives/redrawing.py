@@ -77,4 +77,6 @@ class Redrawing:
         else:
             patches = Image.fromarray(self._masked.reshape(self._grid, self._grid))
             where = patches.resize(original.size, Image.Resampling.NEAREST)
-        return dataclasses.replace(page, image=Image.composite(drawn, original, where))
+        result = Image.composite(drawn, original, where)
+        result.info.clear()  # Or saving would repeat the old file's compression, even if lossy.
+        return dataclasses.replace(page, image=result)

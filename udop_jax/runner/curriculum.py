@@ -27,9 +27,9 @@ def plan(
     job: TrainJob, model_image_size: int | None, devices: int, epoch_size: Callable[[], float]
 ) -> list[PlannedStage]:
     """`epoch_size` counts an epoch's examples, and is called only if a stage needs it."""
-    stages, done = [], 0
+    stages, done, size = [], 0, model_image_size
     for number, stage in enumerate(job.stages or [Stage(steps=job.steps)], 1):
-        size = job.image_size_in(stage, model_image_size)
+        size = job.image_size_in(stage, size)
         batch_size = stage.batch_size or job.batch_size
         if batch_size % devices:
             name = f"the batch size of stage {number}" if stage.batch_size else "BATCH_SIZE"

@@ -27,6 +27,7 @@ Position = dict[str, bytes]
 """The state of each Task's iterator."""
 
 _SAMPLE = 192
+_WAITING_BYTES = 2**29
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -65,7 +66,10 @@ def _buckets(settings: DataSettings) -> Buckets:
     """Also refuses a Task without examples, since repeating it would never return."""
     # Only the presence of an image matters to a shape, so the smallest will do.
     feed = Feed(settings.collator.image_size and PATCH_SIZE, settings.jitter)
-    most = _SAMPLE if settings.length_buckets > 1 else 1
+    # Each bucket holds up to a batch of images while it fills, and these go into checkpoints.
+    batch_bytes = settings.batch_size * 3 * (settings.collator.image_size or 1) ** 2
+    count = max(min(settings.length_buckets, _WAITING_BYTES // batch_bytes), 1)
+    most = _SAMPLE if count > 1 else 1
     sample = []
     for name, rate in settings.rates.items():
         task = registry.fed(name, feed)
@@ -73,7 +77,7 @@ def _buckets(settings: DataSettings) -> Buckets:
             registry.examples(task, settings.split, settings.lengths, settings.use_cached, most)
         )
         sample += [(example, rate / len(own)) for example in own]
-    return Buckets.fit(sample, settings.collator, settings.lengths, settings.length_buckets)
+    return Buckets.fit(sample, settings.collator, settings.lengths, count)
 
 
 def _batches(name: str, settings: DataSettings, buckets: Buckets) -> tf.data.Dataset:

@@ -72,7 +72,7 @@ class _ModelJob(Job):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _DataJob(Job):
-    """All that decides what a model is shown in training."""
+    """What a model is shown in training."""
 
     initial_checkpoint: str | None
     vocabulary: str | None
@@ -80,11 +80,10 @@ class _DataJob(Job):
     split: str
     stages: list[Stage]
     jitter: Annotated[float, Interval(ge=0, le=0.25)]
-    seed: _Seed
 
-    def image_size_in(self, stage: Stage | None, model_image_size: int | None) -> int | None:
-        """None leaves images out."""
-        sizes = (stage and stage.image_size, self.image_size, model_image_size, DEFAULT_IMAGE_SIZE)
+    def image_size_in(self, stage: Stage | None, so_far: int | None) -> int | None:
+        """`so_far` is the size that the model saw last. None leaves images out."""
+        sizes = (stage and stage.image_size, self.image_size, so_far, DEFAULT_IMAGE_SIZE)
         size = next(size for size in sizes if size is not None) or None
         check_image_size(size)
         return size
@@ -107,6 +106,7 @@ class TrainJob(_DataJob, _ModelJob):
     model_dir: _Folder
     model: UdopConfig | None
     vision_checkpoint: str | None
+    seed: _Seed
     steps: PositiveInt | None
     batch_size: PositiveInt
     length_buckets: PositiveInt

@@ -137,7 +137,7 @@ def train_vocabulary(choice: TaskChoice, split: str, pieces: int) -> Vocabulary:
 def epoch_size(
     shares: Mapping[str, float], split: str, vocabulary: Vocabulary, lengths: Lengths
 ) -> float:
-    """The examples that cover each dataset once, however many Tasks share it."""
+    """The examples in all the datasets, counting each once however many Tasks share it."""
 
     def per_document(task: Task) -> float:
         if not isinstance(task, HasDocuments):
@@ -154,6 +154,8 @@ def epoch_size(
             raise UdopError(f"{own[0].name} does not know its size; give steps instead of epochs")
         weights = [shares[task.name] for task in own]
         total += count * np.average(list(map(per_document, own)), weights=weights).item()
+    if not total:
+        raise UdopError(f"{' + '.join(shares)} has no examples in its split '{split}'")
     return total
 
 

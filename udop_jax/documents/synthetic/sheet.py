@@ -5,9 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from udop_jax.documents.glyphs import LINE_HEIGHT, text_width
-
-_SPACE = 0.35
+from udop_jax.documents.glyphs import LINE_HEIGHT, SPACE, text_width
 
 Box = tuple[float, float, float, float]
 
@@ -39,7 +37,7 @@ class Shade(NamedTuple):
 
 def width_of(text: str, size: float = 1.0) -> float:
     words = text.split()
-    return (sum(map(text_width, words)) + _SPACE * (len(words) - 1)) * size
+    return (sum(map(text_width, words)) + SPACE * (len(words) - 1)) * size
 
 
 @dataclasses.dataclass
@@ -73,7 +71,7 @@ class Sheet:
         x, words = x - align * width_of(text, size), []
         for word in text.split():
             words.append(Placed(word, x, self.y, size, bold))
-            x += (text_width(word) + _SPACE) * size
+            x += (text_width(word) + SPACE) * size
         self.phrases.append(Phrase(label, words))
         return x
 

@@ -128,7 +128,7 @@ class Collator:
         )
 
     def _inputs(self, examples: Sequence[Example], length: int, draws: bool) -> Inputs:
-        size = self.image_size or 0 if any(e.image is not None for e in examples) else 0
+        size = (self.image_size or 0) if any(e.image is not None for e in examples) else 0
         pixels = np.zeros((len(examples), size, size, 3), np.uint8)
         for row, example in enumerate(examples):
             if size and example.image is not None:
