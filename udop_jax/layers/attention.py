@@ -19,7 +19,7 @@ Mask = Bool[Array, "#batch #queries keys"]
 BLOCK_SCORES = 2**18
 """About how many of a head's scores exist at one time."""
 
-_FEWEST_QUERIES = 64
+_FEWEST_QUERIES = 192  # With fewer, the products are too thin to be fast.
 _MASKED = -1e30
 
 
