@@ -39,7 +39,9 @@ def _product_backward(dtype: DTypeLike, operands: _Operands, gradient: Array) ->
     # Left to itself, autodiff keeps the gradient in float32, which halves these products' speed.
     (x, kernels), gradient = operands, gradient.astype(dtype)
     d_x = contract("nko,iko->ni", gradient, _joined(kernels, dtype))
-    return d_x, list(jnp.unstack(contract("ni,nko->iko", x, gradient), axis=1))
+    # On a CPU, JAX 0.10 has this product in bfloat16 only for matrices.
+    d_kernels = contract("ni,no->io", x, gradient.reshape(len(x), -1))
+    return d_x, jnp.split(d_kernels, len(kernels), axis=1)
 
 
 _product.defvjp(_product_forward, _product_backward)
