@@ -53,6 +53,8 @@ def test_a_later_edit_sees_an_earlier_ones_words():
         (Edit("Total", "Far too many words for this"), "does not fit"),
         (Edit((10, 10, 50, 30), "x", only_adds=True), "'Total' is in the way"),
         ("Total", "expected Edit"),
+        (Edit("Total", 9.5), "text must be a string"),
+        (Edit("9,18,53"), "nor a box of four numbers"),
     ],
 )
 def test_an_edit_that_is_ambiguous_or_impossible_is_refused(edit, message):
@@ -63,3 +65,29 @@ def test_an_edit_that_is_ambiguous_or_impossible_is_refused(edit, message):
 def test_moving_a_word_changes_the_place_it_leaves_and_the_one_it_takes():
     change = moved(PAGE, [*BOXES[:3], [140, 90, 180, 110]])
     assert change.regions.tolist() == [BOXES[3], [140, 90, 180, 110]]
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [(BOXES[0], "'42.00' covers 'Total'"), ([170, 90, 210, 110], "'42.00' runs off the page")],
+)
+def test_a_move_that_would_spoil_a_word_is_refused(box, message):
+    with pytest.raises(UdopError, match=message):
+        moved(PAGE, [*BOXES[:3], box])
+
+
+def test_words_that_overlap_already_can_move_together():
+    page = Page.from_words(["a", "b"], [[10, 10, 50, 30], [30, 10, 70, 30]], size=(200, 120))
+    assert len(moved(page, page.boxes + 5).regions) == 4
+
+
+def test_shrunk_text_stays_on_its_line():
+    page, _ = edited(PAGE, [Edit("Total", "Amount")])
+    _, top, _, bottom = page.boxes[0]
+    assert bottom - top < 20 and top + 0.8 * (bottom - top) == pytest.approx(26)
+
+
+def test_on_a_blank_page_text_shrinks_until_it_fits():
+    blank = Page.from_words([], [], size=(200, 200))
+    page, _ = edited(blank, [Edit((10, 10, 190, 190), "Hello")])
+    assert 160 < page.boxes[0, 2] <= 190

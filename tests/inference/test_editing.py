@@ -1,5 +1,4 @@
 import dataclasses
-import json
 
 import numpy as np
 import pytest
@@ -53,6 +52,17 @@ def test_the_old_pixels_do_not_shape_the_new(editor):
     assert edited("42.00", 0) == edited("99.99", 90)
 
 
+def test_removed_text_leaves_the_paper_around_it_and_new_text_gets_that_paper(editor):
+    pixels = np.full_like(PIXELS, 255)
+    pixels[:40] = cream = [230, 220, 180]
+    pixels[inside(*BOXES)] = 0
+    document = udop.Document.from_words(WORDS, BOXES, image=pixels)
+    (page,) = editor.edit(document, [udop.Edit("Total"), udop.Edit(BOXES[1], "42.00")]).pages
+    assert (np.asarray(page.image)[inside(BOXES[0])] == cream).all()
+    new = np.asarray(page.image)[inside(BOXES[1])]
+    assert new.std(axis=0).min() > 0 and np.median(new, axis=0) == pytest.approx(cream, abs=10)
+
+
 def test_moving_redraws_two_places_or_all_but_the_kept_patches(editor):
     boxes = [BOXES[0], [120, 90, 160, 110]]
     (page,) = editor.rearrange(DOCUMENT, boxes).pages
@@ -87,14 +97,13 @@ def command(painter_folder, tmp_path, monkeypatch):
     return lambda *flags: run(["edit", str(painter_folder), "in.png", "--out=out.png", *flags])
 
 
-def test_the_command_does_what_python_does_and_prints_the_new_words(command, editor, capsys):
+def test_the_command_does_what_python_does_and_writes_the_new_words(command, editor):
     flags = ["--remove", "Total", "--add", "10,10,50,30", "Sum", "--replace", "42.00", "-7.5"]
     assert command(*flags) == 0
     edits = [udop.Edit("Total"), udop.Edit(BOXES[0], "Sum"), udop.Edit("42.00", "-7.5")]
     (expected,) = editor.edit(DOCUMENT, edits).pages
     np.testing.assert_array_equal(Image.open("out.png"), expected.image)
-    (page,) = json.loads(capsys.readouterr().out)["pages"]
-    assert sorted(word["text"] for word in page["words"]) == ["-7.5", "Sum"]
+    assert sorted(udop.read("out.png").pages[0].words) == ["-7.5", "Sum"]
 
 
 @pytest.mark.parametrize(("mode", "compression"), [("RGB", "jpeg"), ("1", "group4")])
@@ -117,7 +126,8 @@ def test_the_command_takes_a_layout(command, tmp_path):
     [
         ([], "give either --layout"),
         (["--remove", "Total", "--out=out.jpg"], "use .png"),
-        (["--remove", "Total", "--out=./in.png"], "is the page itself"),
+        (["--remove", "Total", "--out=./in.png"], "would overwrite in.png"),
+        (["--remove", "Total", "--out=in.tif"], "would overwrite in.json"),
         (["--remove", "Total", "--keep=0.5"], "goes with --layout"),
         (["--add", "Total", "x"], "needs a box"),
         (["--layout", "in.json", "--keep=2"], "from 0 to 1"),

@@ -61,6 +61,7 @@ def test_the_tasks_rates_hold_within_any_hundred_steps(seed):
 
 def test_a_mixed_curriculum_restarts_in_the_right_stage_with_the_same_losses(quick, tmp_path):
     macros = {"STAGES": STAGES, "MIXTURE_OR_TASK_NAME": MIXTURE, "WARMUP_STEPS": 1}
+    macros["AdamW.decay_steps"] = "all"
     assert run(quick(tmp_path / "unbroken", None, **macros)) == 0
     for last_step in (3, 5, None):
         assert run(quick(tmp_path / "broken", last_step, **macros)) == 0
@@ -69,6 +70,7 @@ def test_a_mixed_curriculum_restarts_in_the_right_stage_with_the_same_losses(qui
     logged = rows(tmp_path / "broken/train/metrics.jsonl")
     sizes = [(row["stage"], row["image_size"], row["batch_size"]) for row in logged]
     assert sizes == [(1, 32, 2)] * 3 + [(2, 64, 1)] * 4
+    assert logged[-1]["learning_rate"] == pytest.approx(logged[0]["learning_rate"] / 6)
     assert {row["task"] for row in logged} == set(MIXTURE)
     assert all(row[f"loss/{row['task']}"] == row["loss"] for row in logged)
     saved = folder.checkpoints(tmp_path / "unbroken")

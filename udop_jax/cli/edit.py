@@ -1,12 +1,12 @@
-"""Replace, add, remove or move text on a page image. Prints the new page's words as JSON."""
+"""Replace, add, remove or move text on a page image."""
 
 import argparse
+import itertools
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from udop_jax.errors import UdopError
-from udop_jax.folders import new_file
 
 if TYPE_CHECKING:
     from udop_jax import Edit, Page
@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A BOX is x0,y0,x1,y1 in pixels. A REGION is a box, or words on the page."
     parser.add_argument("model", help="a model that was trained on image reconstruction")
     parser.add_argument("file", type=Path, help="a page image")
-    parser.add_argument("--out", type=Path, required=True, help="a PNG, TIFF or BMP file")
+    parser.add_argument(
+        "--out", type=Path, required=True, help="PNG, TIFF or BMP; NAME.json gets the words"
+    )
     parser.add_argument("--ocr", type=Path, help="the image's words (default: NAME.json beside it)")
     edits = {
         "--replace": (("REGION", "TEXT"), "put this text in place of what is there"),
@@ -49,8 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     _check(arguments)
 
     from udop_jax import load, read
-    from udop_jax.documents.files import words_json
-    from udop_jax.documents.images import upright
+    from udop_jax.documents.files import write_page
 
     document = read(arguments.file, arguments.ocr)
     page = document.pages[0]
@@ -63,9 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         edits = [_edit(page, *each) for each in arguments.edits]
         (page,) = load(arguments.model, dtype=arguments.dtype).edit(document, edits).pages
-    with new_file(arguments.out) as partial:
-        upright(page.image or b"").save(partial)
-    print(words_json(page))
+    write_page(page, arguments.out)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -76,8 +75,11 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UdopError("--keep goes with --layout")
     if out.suffix.lower() not in _LOSSLESS:
         raise UdopError(f"{out}: use .png, .tif or .bmp, which leave the other pixels unchanged")
-    if out.exists() and arguments.file.exists() and out.samefile(arguments.file):
-        raise UdopError(f"{out}: is the page itself; choose another name")
+    page = arguments.file
+    for own in filter(None, (page, page.with_suffix(".json"), arguments.ocr, arguments.layout)):
+        for written in (out, out.with_suffix(".json")):
+            if own.exists() and written.exists() and written.samefile(own):
+                raise UdopError(f"--out {out} would overwrite {own}; choose another name")
 
 
 def _edit(page: "Page", flag: str, region: str, text: str = "") -> "Edit":
@@ -93,6 +95,9 @@ def _layout(file: Path, page: "Page") -> Any:
     from udop_jax import read
 
     new = read(file).pages[0]
-    if (new.words, new.size) != (page.words, page.size):
-        raise UdopError(f"{file}: must have the page's own size, and its words in the same order")
+    if new.size != page.size:
+        raise UdopError(f"{file}: its size is {new.size}, but the page's is {page.size}")
+    for number, (own, old) in enumerate(itertools.zip_longest(new.words, page.words), 1):
+        if own != old:
+            raise UdopError(f"{file}: its word {number} is {own!r}, but the page's is {old!r}")
     return new.boxes

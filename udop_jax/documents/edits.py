@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from udop_jax.documents.document import Page
 from udop_jax.errors import UdopError, unknown
 
 _SHRINKING = (1.0, 0.9, 0.8, 0.7, 0.6)
+_ANY_SHRINKING = tuple(0.9**n for n in range(40))
+_BASELINE = 0.8  # Down a word's box.
 
 # Boxes of neighbouring words often overlap a little. A word is hit if more of it than this is.
 _GRAZED_SHARE = 0.2
@@ -49,8 +52,10 @@ def edited(page: Page, edits: Sequence[Edit]) -> Change:
 
 
 def _applied(page: Page, edit: Edit) -> Change:
-    if not isinstance(edit, Edit) or not isinstance(edit.text, str):
+    if not isinstance(edit, Edit):
         raise UdopError(f"expected Edit(region, text), not {edit!r}")
+    if not isinstance(edit.text, str):
+        raise UdopError(f"an edit's text must be a string, not {edit.text!r}")
     words = edit.text.split()
     if isinstance(edit.region, str):
         old = _find(page, edit.region)
@@ -73,6 +78,16 @@ def moved(page: Page, boxes: ArrayLike) -> Change:
     new = geometry.checked_boxes(boxes, len(page.words), page.size)
     changed = (new != page.boxes).any(axis=1)
     rearranged = dataclasses.replace(page, boxes=new, lines=geometry.find_lines(new))
+    wanted = np.asarray(boxes, float).reshape(new.shape)
+    off_page = ((wanted < -1) | (wanted > np.tile(page.size, 2) + 1)).any(axis=1)
+    for word in np.flatnonzero(changed):
+        text = page.words[word]
+        if off_page[word]:
+            raise UdopError(f"the new box of '{text}' runs off the page")
+        for other in np.setdiff1d(
+            _hit(rearranged, new[word]), [word, *_hit(page, page.boxes[word])]
+        ):
+            raise UdopError(f"the new box of '{text}' covers '{page.words[other]}'")
     return Change(rearranged, np.vstack([page.boxes[changed], new[changed]]))
 
 
@@ -80,7 +95,7 @@ def _checked(region: Sequence[float], page: Page) -> np.ndarray:
     try:
         x0, y0, x1, y1 = map(float, region)
     except (TypeError, ValueError) as error:
-        raise UdopError(f"a region is x0, y0, x1, y1 or some words, not {region!r}") from error
+        raise UdopError(f"a region is x0, y0, x1, y1 or one string, not {region!r}") from error
     if not (0 <= x0 <= x1 - 1 <= page.size[0] - 1 and 0 <= y0 <= y1 - 1 <= page.size[1] - 1):
         raise UdopError(
             f"the region {_shown(np.array([x0, y0, x1, y1]))} is not x0,y0,x1,y1 in pixels "
@@ -103,6 +118,8 @@ def _find(page: Page, text: str) -> np.ndarray:
         raise UdopError("an edit's region is empty; give a box, or words that are on the page")
     runs = [page.words[n : n + len(wanted)] for n in range(len(page.words) - len(wanted) + 1)]
     found = [np.arange(n, n + len(wanted)) for n, run in enumerate(runs) if run == wanted]
+    if not found and re.fullmatch(r"[\d. ]+(,[\d. ]+){2,}", text):
+        raise UdopError(f"'{text}' is neither on the page nor a box of four numbers")
     if not found:
         raise unknown("words to edit:", text, map(" ".join, runs))
     if len(found) > 1:
@@ -145,7 +162,7 @@ def _covered(page: Page, region: np.ndarray) -> np.ndarray:
 
 
 def _typeset(words: list[str], region: np.ndarray, page: Page, old: np.ndarray) -> geometry.Boxes:
-    """In the size of the words that were there, or else of the page's; smaller if need be."""
+    """In the size of the old words, or else of the page's, or else as large as fits."""
     if not words:
         return np.zeros((0, 4))
     models = old if len(old) else np.arange(len(page.words))
@@ -155,10 +172,11 @@ def _typeset(words: list[str], region: np.ndarray, page: Page, old: np.ndarray) 
         ems = np.array([glyphs.text_width(page.words[word] or "n") for word in models])
         height = min(height, np.median(heights))
         em_per_height = np.median(widths / ems) / np.median(heights)
-    starts = [region[:2]]
-    if len(old):
-        starts.insert(0, page.boxes[old, :2].min(axis=0).clip(region[:2]))
-    for share in _SHRINKING:
+    for share in _SHRINKING if len(models) else _ANY_SHRINKING:
+        starts = [region[:2]]
+        if len(old):
+            drop = np.array([0, _BASELINE * (1 - share) * height])
+            starts.insert(0, page.boxes[old, :2].min(axis=0).clip(region[:2]) + drop)
         for start in starts:
             boxes = _flowed(words, start, region[2], share * height, share * height * em_per_height)
             if (boxes[:, 2:] <= region[2:] + 1e-6).all():

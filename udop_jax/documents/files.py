@@ -10,6 +10,7 @@ from udop_jax.documents import cord, funsd
 from udop_jax.documents.document import Document, Page
 from udop_jax.documents.images import PageImage, load_image, upright
 from udop_jax.errors import UdopError, reading
+from udop_jax.folders import new_file
 
 MAX_FILE_BYTES = 512 * 2**20
 
@@ -52,8 +53,7 @@ def read(file: str | os.PathLike[str], ocr: str | os.PathLike[str] | None = None
     return _read_words(Path(ocr or path.with_suffix(".json")), path.stem, image)
 
 
-def words_json(page: Page) -> str:
-    """The page's words in the form that `read` takes."""
+def _words_json(page: Page) -> str:
     words = [
         {"text": text, "box": box, "line": line}
         for text, box, line in zip(
@@ -64,10 +64,12 @@ def words_json(page: Page) -> str:
 
 
 def write_page(page: Page, image_file: Path) -> None:
-    """Writes the page's words as JSON, and beside them its image if it has one."""
-    image_file.with_suffix(".json").write_text(words_json(page))
-    if page.image is not None:
-        upright(page.image).save(image_file)
+    """Writes the page's words as the JSON that `read` takes, and beside them its image if any."""
+    with new_file(image_file.with_suffix(".json")) as words:
+        words.write_text(_words_json(page))
+        if page.image is not None:
+            with new_file(image_file) as image:
+                upright(page.image).save(image)
 
 
 def _contents(path: Path) -> bytes:

@@ -15,6 +15,8 @@ PageImage = bytes | Image.Image
 
 ImageSource = PageImage | np.ndarray | str | os.PathLike[str]
 
+_PAPER_MARGIN = 8  # Pixels: more than a rule is thick.
+
 
 def upright(image: PageImage) -> Image.Image:
     """The page as a viewer shows it: turned by its metadata, on white, in 8-bit grey or RGB."""
@@ -29,7 +31,7 @@ def upright(image: PageImage) -> Image.Image:
         return Image.fromarray((np.asarray(page) >> 8).astype(np.uint8))
     if page.has_transparency_data:
         page = Image.alpha_composite(Image.new("RGBA", page.size, "white"), page.convert("RGBA"))
-    return page if page.mode in ("L", "RGB") else page.convert("RGB")
+    return page if page.mode in ("L", "RGB") else page.convert("L" if page.mode == "1" else "RGB")
 
 
 def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
@@ -88,3 +90,14 @@ def erased(
     paper = Image.new(page.mode, page.size, tuple(ImageStat.Stat(page).median))
     result = Image.composite(paper, page, stencil(boxes, page.size))
     return result if spared is None else Image.composite(page, result, stencil(spared, page.size))
+
+
+def papered_over(image: PageImage, boxes: Float[np.ndarray, "boxes 4"]) -> Image.Image:
+    """Like `erased`, but each box takes the colour around it: a shaded cell stays shaded."""
+    page = upright(image).copy()
+    outside = ImageOps.invert(stencil(boxes, page.size))
+    for box in np.rint(boxes * np.tile(page.size, 2)).astype(int):
+        around = tuple((box + _PAPER_MARGIN * np.array([-1, -1, 1, 1])).tolist())
+        paper = ImageStat.Stat(page.crop(around), outside.crop(around)).median
+        page.paste(tuple(paper), tuple(box.tolist()))
+    return page

@@ -1,6 +1,7 @@
 """Editing as reconstruction: mask what has changed, and paste what the model draws there."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 
 from udop_jax.documents.document import Document, Page
 from udop_jax.documents.edits import Change
-from udop_jax.documents.images import erased, square, stencil, upright
+from udop_jax.documents.images import papered_over, square, stencil
 from udop_jax.documents.patches import PATCH_SIZE, touched_patches
 from udop_jax.errors import UdopError
 from udop_jax.objectives.example import Example, Lengths
@@ -51,12 +52,15 @@ class Redrawing:
             masked[untouched[round(self.keep * len(masked)) :]] = True
         return masked
 
+    @functools.cached_property
+    def _cleared(self) -> Image.Image:
+        return papered_over(self.change.page.image or b"", self._regions)
+
     def queries(self, vocabulary: Vocabulary, lengths: Lengths) -> list[Example]:
         """The first window, and any other that has words to draw."""
         page, masked = self.change.page, self._masked
-        assert page.image is not None
         # Erasing comes first, or scaling would smear the old text into the patches around it.
-        image = square(erased(page.image, self._regions), self.image_size)
+        image = square(self._cleared, self.image_size)
         document = Document((dataclasses.replace(page, image=image),))
         windows = ImageReconstruction(self.prompt).windows(document, 0, vocabulary, lengths)
         return [
@@ -66,17 +70,24 @@ class Redrawing:
         ]
 
     def answer(self, results: Sequence[tuple[Example, Image.Image]]) -> Page:
-        page, drawn = self.change.page, results[0][1]
-        assert page.image is not None
+        page, paper, drawn = self.change.page, self._cleared, results[0][1]
         for example, own in results[1:]:
             drawn = Image.composite(own, drawn, stencil(page.unit_boxes[example.words], own.size))
-        original = upright(page.image)
-        drawn = drawn.convert(original.mode).resize(original.size, Image.Resampling.BICUBIC)
+        drawn = drawn.convert(paper.mode).resize(paper.size, Image.Resampling.BICUBIC)
+        patches = Image.fromarray(self._masked.reshape(self._grid, self._grid))
+        masked = patches.resize(paper.size, Image.Resampling.NEAREST)
         if self.keep is None:
-            where = stencil(self._regions, original.size)
+            result = self._words_alone(np.asarray(drawn), np.asarray(masked))
         else:
-            patches = Image.fromarray(self._masked.reshape(self._grid, self._grid))
-            where = patches.resize(original.size, Image.Resampling.NEAREST)
-        result = Image.composite(drawn, original, where)
+            result = Image.composite(drawn, paper, masked)
         result.info.clear()  # Or saving would repeat the old file's compression, even if lossy.
         return dataclasses.replace(page, image=result)
+
+    def _words_alone(self, drawn: np.ndarray, masked: np.ndarray) -> Image.Image:
+        """The model's ink in the changed words' boxes, on the page's own paper."""
+        pixels, size = np.array(self._cleared), self._cleared.size
+        words = np.asarray(stencil(self.change.page.unit_boxes, size))
+        where, blank = words & stencil(self._regions, size), drawn[masked & ~words]
+        drawn_paper = np.median(blank, axis=0) if len(blank) else pixels[where].astype(float)
+        pixels[where] = (pixels[where] - drawn_paper + drawn[where]).clip(0, 255)
+        return Image.fromarray(pixels)

@@ -137,6 +137,12 @@ def _build(cls: type) -> Any:
         name = names.get(str(place[0]), place[0])
         if first["type"] == "unexpected_keyword_argument":
             raise unknown(f"key in {name}:", str(place[-1]), vars(Stage(steps=1))) from error
+        if isinstance(value := values.get(str(place[0])), dict) and place[-1] in value:
+            name = f"{name}[{place[-1]!r}]"
+        # Where no member fits at all, each says what it would have taken.
+        alike = [e for e in error.errors() if e["loc"][:-1] == place[:-1] == place[:1]]
+        for other in (e for e in alike[1:] if e["input"] is first["input"]):
+            cause += other["msg"].replace("Input should be", " or")
         raise UdopError(f"{name}: {cause}, not {first['input']!r}") from error
 
 

@@ -26,7 +26,7 @@ class PlannedStage:
 def plan(
     job: TrainJob, model_image_size: int | None, devices: int, epoch_size: Callable[[], float]
 ) -> list[PlannedStage]:
-    """`epoch_size` counts an epoch's examples, and is called only if a stage needs it."""
+    """All the stages, whole. `epoch_size` counts an epoch's examples, if a stage needs that."""
     stages, done, size = [], 0, model_image_size
     for number, stage in enumerate(job.stages or [Stage(steps=job.steps)], 1):
         size = job.image_size_in(stage, size)
@@ -35,11 +35,18 @@ def plan(
             name = f"the batch size of stage {number}" if stage.batch_size else "BATCH_SIZE"
             raise UdopError(f"{name} must be a multiple of the {devices} devices")
         count = stage.steps or math.ceil((stage.epochs or 0) * epoch_size() / batch_size)
-        last = min(done + count, job.steps or done + count)
-        stages.append(PlannedStage(number, range(done + 1, last + 1), size, batch_size))
+        stages.append(PlannedStage(number, range(done + 1, done + count + 1), size, batch_size))
         done += count
     if done < (job.steps or 0):
         raise UdopError(
             f"TRAIN_STEPS is {job.steps}, but STAGES end at {done}; give --gin.TRAIN_STEPS=None"
         )
-    return [stage for stage in stages if stage.steps]
+    return stages
+
+
+def until(stages: list[PlannedStage], last_step: int) -> list[PlannedStage]:
+    return [
+        dataclasses.replace(stage, steps=stage.steps[: last_step - stage.steps[0] + 1])
+        for stage in stages
+        if stage.steps[0] <= last_step
+    ]

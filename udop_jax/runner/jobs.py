@@ -51,6 +51,7 @@ class Stage:
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.epochs is None):
             raise ValueError("each stage needs either 'steps' or 'epochs'")
+        check_image_size(self.image_size or None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

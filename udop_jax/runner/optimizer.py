@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +31,8 @@ class AdamW:
     """Clips the gradient's norm, warms up linearly, and decays all but norms and biases.
 
     Attributes:
-        decay_steps: The step by which the rate has fallen, in a line, to a hundredth. None keeps
-            it constant.
+        decay_steps: The step by which the rate has fallen, in a line, to a hundredth. "all" is
+            the run's last, through `for_run`. None keeps the rate constant.
         relative: Makes each weight's rate a share of its root mean square, as in the Adafactor
             that T5 was trained with. T5's weights range from 0.04 to 23, so no one absolute rate
             suits them. Bias tables, whose unit is the logit, keep the absolute rate.
@@ -41,7 +41,7 @@ class AdamW:
 
     learning_rate: NonNegativeFloat = 5e-5
     warmup_steps: NonNegativeInt = 1000
-    decay_steps: PositiveInt | None = None
+    decay_steps: PositiveInt | Literal["all"] | None = None
     beta1: Share = 0.9
     beta2: Share = 0.98
     weight_decay: NonNegativeFloat = 0.01
@@ -49,10 +49,13 @@ class AdamW:
     relative: bool = False
     multipliers: Mapping[str, NonNegativeFloat] = dataclasses.field(default_factory=dict)
 
+    def for_run(self, steps: int) -> Self:
+        return dataclasses.replace(self, decay_steps=steps) if self.decay_steps == "all" else self
+
     def rate(self, step: ArrayLike) -> Array:
         """The rate of the update that follows `step` finished ones."""
         share = jnp.minimum((step + 1) / max(self.warmup_steps, 1), 1)
-        if self.decay_steps is not None:
+        if isinstance(self.decay_steps, int):
             left = (self.decay_steps - step) / max(self.decay_steps - self.warmup_steps, 1)
             share = jnp.minimum(share, jnp.maximum(left, _FINAL_SHARE))
         return self.learning_rate * share

@@ -68,21 +68,23 @@ class _Run:
         model = starting_model(job, checkpoint, partitioning.state)
         self.manifest, self.vocabulary = model.manifest, model.vocabulary
         registry.use_vocabulary(job.task, model.vocabulary)
-        self.stages = curriculum.plan(
+        stages = curriculum.plan(
             job, model.manifest.image_size, jax.device_count(), functools.cache(self._epoch_size)
         )
-        self.last_step = self.stages[-1].steps[-1]
+        self.last_step = job.steps or stages[-1].steps[-1]
+        self.stages = curriculum.until(stages, self.last_step)
 
-        job.optimizer.check_multipliers(model.weights)
+        optimizer = job.optimizer.for_run(stages[-1].steps[-1])
+        optimizer.check_multipliers(model.weights)
         network = functools.partial(bind, model.manifest.architecture)
-        step = TrainStep(network, job.optimizer, job.loss, job.mode, job.dropout_rate, job.seed)
+        step = TrainStep(network, optimizer, job.loss, job.mode, job.dropout_rate, job.seed)
         self.step = jax.jit(step, out_shardings=partitioning.state, donate_argnums=0)
         weights = jax.device_put(model.weights, partitioning.state)
         if checkpoint:
-            shapes = jax.eval_shape(job.optimizer.init, weights)
+            shapes = jax.eval_shape(optimizer.init, weights)
             moments = restore_optimizer(checkpoint, shapes, partitioning.state)
         else:
-            fresh = jax.jit(lambda own: job.optimizer.init(own), out_shardings=partitioning.state)
+            fresh = jax.jit(lambda own: optimizer.init(own), out_shardings=partitioning.state)
             moments = fresh(weights)
         self.state = TrainState(
             jax.device_put(jnp.int32(done), partitioning.state), weights, moments
