@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGES, SEEDS = 20, range(3)
+SHARED = {"BATCH_SIZE": 4, "LENGTH_BUCKETS": 2, "BEST_METRIC": None, "EVAL_PERIOD": 0}
 
 
 class Corpus(NamedTuple):
@@ -32,7 +33,7 @@ CORPORA = {
     ),
     "cord": Corpus(
         "experiments/cord_small.gin",
-        {"MIXTURE_OR_TASK_NAME": "cord_tagging", "TRAIN_STEPS": 150, "BATCH_SIZE": 4},
+        {"MIXTURE_OR_TASK_NAME": "cord_tagging", "TRAIN_STEPS": 100},
         {},
     ),
 }
@@ -40,7 +41,7 @@ CORPORA = {
 
 def f1(corpus: Corpus, model_dir: Path, macros: dict[str, object]) -> float:
     """Of the last step: with so few labels, there are none to spare for choosing another."""
-    macros = corpus.settings | macros | {"BEST_METRIC": None, "EVAL_PERIOD": 0, "LENGTH_BUCKETS": 2}
+    macros = SHARED | corpus.settings | macros
 
     def udop(command: str, **folders: Path) -> str:
         flags = [f"--gin.{name}={value!r}" for name, value in macros.items()]
@@ -76,7 +77,8 @@ def main() -> None:
             model_dir = arguments.out / f"{arguments.corpus}-{side}-{seed}"
             scores.append(f1(corpus, model_dir, start | own))
         each = ", ".join(f"{score:.3f}" for score in scores)
-        print(f"| {arguments.corpus} | {side} | {each} | {statistics.mean(scores):.3f} |")
+        mean = statistics.mean(scores)
+        print(f"| {arguments.corpus} | {side} | {each} | {mean:.3f} |", flush=True)
 
 
 if __name__ == "__main__":
