@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGES, SEEDS = 20, range(3)
-SHARED = {"BATCH_SIZE": 4, "LENGTH_BUCKETS": 2, "BEST_METRIC": None, "EVAL_PERIOD": 0}
+SHARED = {"BATCH_SIZE": 4, "LENGTH_BUCKETS": 2, "BEST_METRIC": None, "EVAL_STEPS": 1}
 
 
 class Corpus(NamedTuple):
@@ -41,17 +41,13 @@ CORPORA = {
 
 def f1(corpus: Corpus, model_dir: Path, macros: dict[str, object]) -> float:
     """Of the last step: with so few labels, there are none to spare for choosing another."""
-    macros = SHARED | corpus.settings | macros
-
-    def udop(command: str, **folders: Path) -> str:
-        flags = [f"--gin.{name}={value!r}" for name, value in macros.items()]
-        flags += [f"--gin.{name}={str(folder)!r}" for name, folder in folders.items()]
-        words = [sys.executable, "-m", "udop_jax", command, f"--gin_file={corpus.experiment}"]
-        return subprocess.check_output([*words, *flags], text=True)
-
-    udop("train", MODEL_DIR=model_dir)
-    scores = udop("eval", CHECKPOINT_PATH=model_dir, EVAL_OUTPUT_DIR=model_dir / "scores")
-    return float(json.loads(scores)["f1"])
+    macros = SHARED | corpus.settings | macros | {"MODEL_DIR": str(model_dir)}
+    macros["EVAL_PERIOD"] = macros["TRAIN_STEPS"]
+    flags = [f"--gin.{name}={value!r}" for name, value in macros.items()]
+    command = [sys.executable, "-m", "udop_jax", "train", f"--gin_file={corpus.experiment}"]
+    subprocess.run([*command, *flags], check=True)
+    (scores,) = model_dir.glob("inference_eval/*-metrics.jsonl")
+    return float(json.loads(scores.read_text())["f1"])
 
 
 def main() -> None:
