@@ -44,8 +44,8 @@ def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(real_data, t
     labels = tuple({entity.label for d in documents for entity in d.entities} - {None})
     collator, lengths = Collator(224), Lengths(1024, 512)
 
-    given = ["MODEL_DIR='x'"]
-    most = parse_job(TrainJob, ["experiments/pretrain_small.gin"], given).length_buckets
+    required = ["MODEL_DIR='x'", "MIXTURE_OR_TASK_NAME='x'", "TRAIN_STEPS=1"]
+    most = parse_job(TrainJob, [], required).length_buckets
 
     def examples(documents):
         objectives = [Tagging(labels)] if tagging else PRETRAINING
