@@ -4,15 +4,14 @@ import hashlib
 import json
 import pickle
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
+from udop_jax.folders import location, work_folder
 from udop_jax.tasks import records
 from udop_jax.tasks.sources import DESCRIPTION, DRAWN, dataset_folder
 
@@ -42,9 +41,7 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
             digest.update(pickle.dumps(record, protocol=5))
             yield number, record
 
-    data_dir = folder.parent.parent
-    data_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{name}-", dir=data_dir) as work:
+    with work_folder(folder.parent) as work:
         builder = tfds.dataset_builders.AdhocBuilder(
             name=name,
             version=records.VERSION,
@@ -59,7 +56,7 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
             builder.download_and_prepare(download_config=config)
         except RuntimeError as error:
             raise error.__cause__ if isinstance(error.__cause__, UdopError) else error from None
-        built = Path(builder.data_dir)
+        built = location(builder.data_dir)
         description = {
             "labels": sorted(labels),
             "splits_with_images": sorted(with_images),
@@ -68,6 +65,6 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
         (built / DESCRIPTION).write_text(json.dumps(description, indent=2))
         folder.parent.mkdir(exist_ok=True)
         if folder.exists():
-            folder.rename(Path(work, "replaced"))
+            folder.rename(work / "replaced")
         built.rename(folder)
     return {split: builder.info.splits[split].num_examples for split in splits}

@@ -14,6 +14,7 @@ import tensorflow_datasets as tfds
 from udop_jax.documents import synthetic
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, reading, unknown
+from udop_jax.folders import location
 from udop_jax.tasks import records
 from udop_jax.tensorflow_bridge import call_numpy, plain_errors
 
@@ -25,7 +26,7 @@ DRAWN = {SYNTHETIC: synthetic.page, SYNTHETIC_SLIPS: synthetic.slip}
 def data_dir() -> Path:
     """SeqIO's override, which `--tfds_data_dir` sets, or else TFDS's default."""
     chosen = seqio.utils.LazyTfdsLoader(f"any:{records.VERSION}").data_dir
-    return Path(chosen or tfds.core.constants.get_default_data_dir()).expanduser()
+    return location(chosen or tfds.core.constants.get_default_data_dir())
 
 
 def dataset_folder(name: str) -> Path:
@@ -33,8 +34,8 @@ def dataset_folder(name: str) -> Path:
 
 
 def prepared_names() -> list[str]:
-    found = data_dir().glob(f"[!.]*/{records.VERSION}/{DESCRIPTION}")
-    return sorted(path.parent.parent.name for path in found)
+    names = [path.name for path in data_dir().iterdir()] if data_dir().is_dir() else []
+    return sorted(n for n in names if n[0] != "." and (dataset_folder(n) / DESCRIPTION).exists())
 
 
 class DocumentSource(seqio.DataSource):
@@ -56,7 +57,7 @@ class DocumentSource(seqio.DataSource):
 
     @property
     def supports_arbitrary_sharding(self) -> bool:
-        return False
+        return True
 
     def documents(self, split: str) -> Iterator[Document]:
         with plain_errors():
@@ -128,11 +129,12 @@ class PreparedSource(DocumentSource):
         **_: Any,
     ) -> tf.data.Dataset:
         config = tfds.ReadConfig(shuffle_seed=seed, skip_prefetch=True, try_autocache=False)
-        if shard_info:
-            config.input_context = tf.distribute.InputContext(
-                shard_info.num_shards, shard_info.index
-            )
-        return self._builder(split).as_dataset(split, shuffle_files=shuffle, read_config=config)
+        own = (
+            tfds.even_splits(split, shard_info.num_shards)[shard_info.index]
+            if shard_info
+            else split
+        )
+        return self._builder(split).as_dataset(own, shuffle_files=shuffle, read_config=config)
 
 
 class _Splits(tuple[str, ...]):
@@ -195,6 +197,8 @@ class SyntheticSource(DocumentSource):
         **_: Any,
     ) -> tf.data.Dataset:
         seeds = self._seeds(split)
+        if shard_info:
+            seeds = seeds[shard_info.index :: shard_info.num_shards]
         # The pages are independent draws, so starting somewhere else is as good as a shuffle.
         start = (seed or 0) * 7919 if shuffle else 0
         spec = {

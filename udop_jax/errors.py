@@ -35,3 +35,13 @@ def reading(path: object, expected: str) -> Iterator[None]:
         raise UdopError(f"{path}: {error.strerror or error}") from error
     except (ValueError, TypeError, AttributeError, IndexError, RuntimeError) as error:
         raise UdopError(f"{path}: not {expected}: {error}") from error
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Names the file in an error that does not, such as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise

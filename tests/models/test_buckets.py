@@ -1,9 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from udop_jax.documents.datasets import dataset_format
 from udop_jax.models.udop.batch import Collator, Shape
-from udop_jax.models.udop.buckets import Buckets, padding_share
+from udop_jax.models.udop.buckets import Buckets
 from udop_jax.objectives import Example, Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
@@ -29,12 +33,47 @@ def test_buckets_follow_the_sample_and_the_largest_example_still_fits():
     sizes = [(30, 5), (31, 9), (101, 65), (512, 256)]
     shapes = [buckets.buckets[buckets.number(example(*size))].shape for size in sizes]
     assert shapes == [Shape(32, 8), Shape(104, 64), Shape(208, 128), Shape(512, 256)]
-    assert padding_share(Collator(None)([example(30, 5)], shapes[0])) == 5 / 40
+    assert Collator(None)([example(30, 5)], shapes[0]).padding_share == 5 / 40
 
 
+def served(buckets, streams, batch_size, window, steps):
+    """Each step's bucket and the examples' own, for hosts that each read one of the streams."""
+    queues = [[] for _ in streams]
+    for _ in range(steps):
+        for queue, stream in zip(queues, streams, strict=True):
+            queue += itertools.islice(stream, window - len(queue))
+        numbers = [[number for number, _ in queue] for queue in queues]
+        counts = np.array([np.bincount(own, minlength=len(buckets.buckets)) for own in numbers])
+        chosen = buckets.choose(counts, batch_size)
+        for queue, own in zip(queues, numbers, strict=True):
+            places = buckets.fill(chosen, own, batch_size)
+            assert len(places) == batch_size
+            yield chosen, [queue.pop(place) for place in sorted(places, reverse=True)]
+
+
+@given(st.lists(st.lists(st.integers(1, 200), min_size=1, max_size=5), min_size=1, max_size=4))
+def test_hosts_with_any_lengths_fill_one_shape_and_starve_no_example(lengths):
+    sample = [(example(size, 200 // size), 1) for size in (10, 40, 100)]
+    buckets = Buckets.fit(sample, Collator(None), Lengths(200, 200), most=3)
+
+    def stream(own):
+        numbers = [buckets.number(example(size, 200 // size)) for size in own]
+        return zip(itertools.cycle(numbers), itertools.count())
+
+    taken = list(served(buckets, list(map(stream, lengths)), 2, window=8, steps=60))
+    for chosen, examples in taken:
+        assert all(buckets.buckets[chosen].holds(buckets.buckets[own]) for own, _ in examples)
+    for host in range(len(lengths)):
+        arrivals = {arrival for _, own in taken[host :: len(lengths)] for _, arrival in own}
+        assert arrivals >= set(range(20))
+
+
+@pytest.mark.parametrize("hosts", [1, 8])
 @pytest.mark.parametrize("tagging", [False, True], ids=["pretraining", "tagging"])
 @pytest.mark.parametrize("name", ["funsd", "cord"])
-def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(real_data, t5, name, tagging):
+def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(
+    real_data, t5, name, tagging, hosts
+):
     layout, vocabulary, rng = (
         dataset_format(real_data / name),
         load_vocabulary(t5),
@@ -52,9 +91,12 @@ def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(real_data, t
         return [e for o in objectives for d in documents for e in o(d, vocabulary, lengths, rng)]
 
     buckets = Buckets.fit([(e, 1) for e in examples(documents[::2])], collator, lengths, most)
+    unseen = [(buckets.number(e), (e, collator.shape(e))) for e in examples(documents[1::2])]
+    streams = [map(unseen.__getitem__, rng.integers(len(unseen), size=9999)) for _ in range(hosts)]
     padding = text = 0
-    for unseen in examples(documents[1::2]):
-        own = collator.shape(unseen)
-        padding += sum(buckets.buckets[buckets.number(unseen)].shape) - sum(own)
-        text += len(unseen.inputs) + own.decoder
+    for chosen, batch in served(buckets, streams, 16, window=16 * (most + 1), steps=400):
+        for _, (taken, own) in batch:
+            padding += sum(buckets.buckets[chosen].shape) - sum(own)
+            text += len(taken.inputs) + own.decoder
+    print(name, tagging, hosts, padding / (padding + text))
     assert padding / (padding + text) < 0.25

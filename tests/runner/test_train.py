@@ -75,7 +75,7 @@ def test_resuming_notices_a_dataset_that_was_prepared_again(quick, forms, tmp_pa
     annotations = forms / "training_data/annotations"
     (annotations / "1.json").unlink()
     assert prepare_and_train(2) == 0
-    assert "starts from its beginning" in caplog.text
+    assert "the data is reseeded" in caplog.text
     (annotations / "0.json").write_text((annotations / "0.json").read_text().replace("vendor", "a"))
     assert prepare_and_train(3) == 1
     assert "labels of changing_tagging have changed" in capsys.readouterr().err

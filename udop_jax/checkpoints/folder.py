@@ -13,11 +13,12 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 from etils import epath
-from jax.sharding import Sharding, SingleDeviceSharding
+from jax.sharding import SingleDeviceSharding
 
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.errors import UdopError, first_line, reading
-from udop_jax.folders import new_folder
+from udop_jax.folders import is_remote, new_folder
+from udop_jax.models.protocol import Sharder
 from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.text.vocabulary import Vocabulary
 
@@ -25,6 +26,7 @@ MANIFEST = "config/model.json"
 VOCABULARY = "config/spiece.model"
 CHECKPOINT_PREFIX = "checkpoint"
 PROGRESS = "run/progress.json"
+COMMITTED = "commit_success.txt"
 
 
 class _FilesHandler(ocp.CheckpointHandler):
@@ -39,7 +41,7 @@ class _FilesHandler(ocp.CheckpointHandler):
 @ocp.args.register_with_handler(_FilesHandler, for_save=True, for_restore=True)
 @dataclasses.dataclass
 class Files(ocp.args.CheckpointArgs):
-    """Plain files as an Orbax item, so that they are committed together with the arrays."""
+    """Plain files as an Orbax item, committed with the arrays. Each host writes its own."""
 
     contents: Mapping[str, bytes]
 
@@ -49,7 +51,8 @@ def items(model: Model) -> dict[str, ocp.args.CheckpointArgs]:
         Path(MANIFEST).name: json.dumps(model.manifest.to_json(), indent=2).encode(),
         Path(VOCABULARY).name: model.vocabulary.sentencepiece_model,
     }
-    return {"config": Files(config), "weights": ocp.args.StandardSave(model.weights)}
+    own = config if jax.process_index() == 0 else {}
+    return {"config": Files(own), "weights": ocp.args.StandardSave(model.weights)}
 
 
 def save_model(model: Model, destination: Path) -> None:
@@ -58,9 +61,24 @@ def save_model(model: Model, destination: Path) -> None:
 
 
 def checkpoints(model_dir: Path) -> dict[int, Path]:
-    """A run's finished checkpoints by step. Orbax gives unfinished ones a longer name."""
-    names = (re.fullmatch(rf"{CHECKPOINT_PREFIX}_(\d+)", path.name) for path in model_dir.glob("*"))
-    return {int(name[1]): model_dir / name[0] for name in names if name}
+    """A run's finished checkpoints by step.
+
+    On a disk, Orbax gives unfinished ones a longer name. In a bucket it marks the finished ones.
+    """
+    names = (
+        re.fullmatch(rf"{CHECKPOINT_PREFIX}_(\d+)", path.name) for path in _children(model_dir)
+    )
+    found = {int(name[1]): model_dir / name[0] for name in names if name}
+    return {
+        step: path
+        for step, path in found.items()
+        if not is_remote(path) or (path / COMMITTED).exists()
+    }
+
+
+def _children(folder: Path) -> list[Path]:
+    """A bucket's `glob` would list all the objects below it."""
+    return list(folder.iterdir()) if folder.is_dir() else []
 
 
 def read_progress(checkpoint: Path) -> dict[str, Any]:
@@ -87,10 +105,10 @@ def model_folder(path: Path) -> Path | None:
     return saved[best_step(path) or max(saved)] if saved else None
 
 
-def restore_arrays(path: Path, shapes: Any, sharding: Sharding) -> Any:
-    """Reads an Orbax tree straight onto `sharding`, whatever mesh wrote it."""
+def restore_arrays(path: Path, shapes: Any, shardings: Any) -> Any:
+    """Each device reads only its own part of an Orbax tree, whatever mesh wrote it."""
     target = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes
+        lambda x, own: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=own), shapes, shardings
     )
     try:
         with ocp.StandardCheckpointer() as checkpointer:
@@ -105,7 +123,7 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))
 
 
-def load_model(folder: Path, sharding: Sharding | None = None) -> Model:
+def load_model(folder: Path, sharder: Sharder | None = None) -> Model:
     if missing := [
         name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()
     ]:
@@ -113,6 +131,8 @@ def load_model(folder: Path, sharding: Sharding | None = None) -> Model:
     manifest, vocabulary = read_manifest(folder), Vocabulary.from_file(folder / VOCABULARY)
     if len(vocabulary) != manifest.architecture.vocabulary_size:
         raise UdopError(f"{folder / VOCABULARY}: not this model's vocabulary; the sizes differ")
-    sharding = sharding or SingleDeviceSharding(jax.local_devices()[0])
-    shapes = weight_shapes(manifest.architecture)
-    return Model(manifest, vocabulary, restore_arrays(folder / "weights", shapes, sharding))
+    shapes, device = weight_shapes(manifest.architecture), jax.local_devices()[0]
+    own = (
+        sharder(shapes) if sharder else jax.tree.map(lambda _: SingleDeviceSharding(device), shapes)
+    )
+    return Model(manifest, vocabulary, restore_arrays(folder / "weights", shapes, own))

@@ -15,8 +15,8 @@ from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
 from udop_jax.checkpoints.torch_names import from_torch
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, PATCH_SIZE
 from udop_jax.errors import UdopError, first_line, reading
+from udop_jax.layers.distances import BUCKETS
 from udop_jax.layers.norms import NORM_EPSILON
-from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import CELLS
 from udop_jax.models.udop.config import UdopConfig

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from jax.sharding import Sharding
-
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.from_pytorch import (
     VISION_DECODER_FILE,
@@ -15,15 +13,16 @@ from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.to_pytorch import to_pytorch
 from udop_jax.checkpoints.warm_start import warm_start
 from udop_jax.errors import UdopError
-from udop_jax.folders import check_unused
+from udop_jax.folders import check_unused, location
+from udop_jax.models.protocol import Sharder
 from udop_jax.text.hub import hugging_face_folder
 
 
-def open_model(source: str, sharding: Sharding | None = None) -> Model:
-    """A model folder, a run's MODEL_DIR, a Hugging Face folder or a hub name."""
+def open_model(source: str, sharder: Sharder | None = None) -> Model:
+    """A model folder, a run's MODEL_DIR, or a Hugging Face model, which stays in host memory."""
     path = hugging_face_folder(source, WEIGHT_PATTERNS, [VISION_DECODER_FILE])
     if own := folder.model_folder(path):
-        return folder.load_model(own, sharding)
+        return folder.load_model(own, sharder)
     if not (path / "config.json").exists():
         raise UdopError(f"{source}: no model here: no {folder.MANIFEST}, checkpoint or config.json")
     return from_pytorch(path)
@@ -40,7 +39,7 @@ def convert(source: str, destination: Path) -> str:
     """Ours becomes Hugging Face's, and theirs becomes ours. Returns a report of what was done."""
     check_unused(destination)
     model = open_model(source)
-    if folder.model_folder(Path(source).expanduser()):
+    if folder.model_folder(location(source)):
         if model.manifest.architecture.dual:
             raise UdopError(f"{source}: cannot be exported: transformers has no UDOP-Dual class")
         to_pytorch(model, destination)

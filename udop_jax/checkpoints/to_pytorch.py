@@ -19,8 +19,8 @@ from udop_jax.checkpoints.model_card import model_card
 from udop_jax.checkpoints.torch_names import to_torch
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE
 from udop_jax.folders import new_folder
+from udop_jax.layers.distances import BUCKETS
 from udop_jax.layers.patches import IMAGE_DEVIATION, IMAGE_MEAN
-from udop_jax.layers.relative_bias import BUCKETS
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import CELLS
 from udop_jax.text.hugging_face import tokenizer_json

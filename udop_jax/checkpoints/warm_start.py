@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Iterable
 
-import numpy as np
+import jax.numpy as jnp
 from flax import traverse_util
 
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError
-from udop_jax.models.protocol import Weights
+from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.weights import initial_weights
 
@@ -28,7 +28,9 @@ class WarmStart:
     report: str
 
 
-def warm_start(source: Model, config: UdopConfig, seed: int) -> WarmStart:
+def warm_start(
+    source: Model, config: UdopConfig, seed: int, sharder: Sharder | None = None
+) -> WarmStart:
     """Fresh embeddings take the scale of the loaded tokens', which in T5 is some 20 times ours."""
     for name, theirs in vars(source.manifest.architecture).items():
         ours = getattr(config, name)
@@ -36,21 +38,19 @@ def warm_start(source: Model, config: UdopConfig, seed: int) -> WarmStart:
             raise UdopError(f"its {name} is {theirs}, but MODEL's is {ours}")
 
     loaded = traverse_util.flatten_dict(source.weights, sep="/")
-    weights = traverse_util.flatten_dict(initial_weights(config, seed), sep="/")
-    tokens = np.asarray(loaded["token_embedding"])
+    weights = traverse_util.flatten_dict(initial_weights(config, seed, sharder), sep="/")
+    tokens = loaded["token_embedding"]
     mean, deviation = tokens.mean(axis=0), tokens.std(axis=0)
     new = [path for path in weights if path not in loaded]
     for path, weight in weights.items():
         if path == "token_embedding":
-            weights[path] = np.vstack(
-                [tokens, mean + deviation * np.asarray(weight)[len(tokens) :]]
-            )
+            weights[path] = jnp.vstack([tokens, mean + weight[len(tokens) :] * deviation])
         elif path in loaded:
             weights[path] = loaded[path]
         elif path.startswith(_ADDED_TO_TOKENS):
             weights[path] = weight * deviation
         elif path == "vision_encoder/projection_norm/scale":  # Or it would drown the text's states.
-            weights[path] = np.array(loaded["encoder/final_norm/scale"])
+            weights[path] = loaded["encoder/final_norm/scale"].copy()
 
     used = [path for path in loaded if path in weights]
     added = config.vocabulary_size - len(tokens)

@@ -5,15 +5,18 @@ import json
 
 from udop_jax.cli import gin_flags
 
-add_arguments = gin_flags.add_arguments
+add_arguments = gin_flags.add_arguments_for_hosts
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from udop_jax.runner.hosts import is_primary
     from udop_jax.runner.jobs import EvalJob
 
-    job = gin_flags.job(EvalJob, arguments)
+    with gin_flags.joined(arguments):
+        job = gin_flags.job(EvalJob, arguments)
 
-    from udop_jax.runner.offline import evaluate
+        from udop_jax.runner.offline import evaluate
 
-    for row in evaluate(job):
-        print(json.dumps(row))
+        rows = evaluate(job)
+        for row in rows if is_primary() else ():
+            print(json.dumps(row))

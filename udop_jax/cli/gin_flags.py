@@ -1,7 +1,12 @@
 """T5X's flags, which the commands that run a gin job share."""
 
 import argparse
+import contextlib
+import logging
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeVar
+
+from udop_jax.errors import UdopError
 
 if TYPE_CHECKING:
     from udop_jax.runner.jobs import Job
@@ -27,6 +32,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, (metavar, text) in repeated.items():
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
     add_data_dir(parser)
+
+
+def add_arguments_for_hosts(parser: argparse.ArgumentParser) -> None:
+    add_arguments(parser)
+    hosts = parser.add_argument_group("several hosts", "Run the same command on each.")
+    kind = hosts.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--multiprocess_gpu",
+        action="store_true",
+        help="find the others by the three flags below, or else from Slurm's environment",
+    )
+    kind.add_argument(
+        "--multiprocess_tpu", action="store_true", help="ask Cloud TPU's metadata server for them"
+    )
+    hosts.add_argument("--coordinator_address", metavar="HOST:PORT", help="that of process 0")
+    hosts.add_argument("--process_count", type=int, metavar="N")
+    hosts.add_argument("--process_index", type=int, metavar="I", help="from 0")
+
+
+@contextlib.contextmanager
+def joined(arguments: argparse.Namespace) -> Iterator[None]:
+    """With the job's other processes, if the flags say that there are any."""
+    from udop_jax.runner import hosts
+
+    given = arguments.coordinator_address, arguments.process_count, arguments.process_index
+    if None not in given:
+        hosts.join(*given)
+    elif given != (None,) * 3:
+        raise UdopError("--coordinator_address, --process_count and --process_index go together")
+    elif arguments.multiprocess_gpu:
+        hosts.join_slurm()
+    elif arguments.multiprocess_tpu:
+        hosts.join_tpu()
+    if not hosts.is_primary():
+        logging.getLogger("udop_jax").setLevel(logging.WARNING)
+    yield
+    hosts.wait_for_all()
 
 
 def _split(lists: list[str]) -> list[str]:

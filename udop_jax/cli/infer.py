@@ -4,14 +4,15 @@ import argparse
 
 from udop_jax.cli import gin_flags
 
-add_arguments = gin_flags.add_arguments
+add_arguments = gin_flags.add_arguments_for_hosts
 
 
 def run(arguments: argparse.Namespace) -> None:
     from udop_jax.runner.jobs import InferJob
 
-    job = gin_flags.job(InferJob, arguments)
+    with gin_flags.joined(arguments):
+        job = gin_flags.job(InferJob, arguments)
 
-    from udop_jax.runner.offline import infer
+        from udop_jax.runner.offline import infer
 
-    infer(job)
+        infer(job)

@@ -12,13 +12,25 @@ from pathlib import Path
 from typing import NoReturn
 
 from udop_jax import __version__
-from udop_jax.cli import convert, demo, edit, evaluate, infer, inspect, predict, prepare, train
+from udop_jax.cli import (
+    convert,
+    demo,
+    edit,
+    evaluate,
+    infer,
+    inspect,
+    plan,
+    predict,
+    prepare,
+    train,
+)
 from udop_jax.errors import UdopError, unknown
 
 _COMMANDS = {
     "demo": demo,
     "prepare": prepare,
     "inspect": inspect,
+    "plan": plan,
     "train": train,
     "eval": evaluate,
     "infer": infer,
@@ -85,4 +97,6 @@ def main() -> NoReturn:
     # Every file is closed by now. Tearing down TensorFlow takes seconds, and can hang after Ctrl-C.
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.flush()
+    if jax := sys.modules.get("jax"):
+        jax.distributed.shutdown()  # Other hosts would take a silent exit for a crash.
     os._exit(status)

@@ -3,12 +3,11 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
 from jaxtyping import Array
 from PIL import Image
 
@@ -28,14 +27,14 @@ from udop_jax.text.vocabulary import EOS
 MAX_BEAMS = 64
 
 _POSITIONS_PER_DEVICE = 8192
-_DOCUMENTS_AT_ONCE = 128
+_FEWEST_AT_ONCE = 128
 
 Answer = TypeVar("Answer")
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
 def _score(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> Array:
-    return bind(config, weights).score(batch, mode).log_probability
+    return mode.placement.constrain(bind(config, weights).score(batch, mode).log_probability)
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode", "beams"))
@@ -52,13 +51,13 @@ def _decode(
     next_token, cache = network.start_decoding(
         batch.inputs, beams, template.shape[1], choices, mode
     )
-    return beam_search(next_token, cache, template, choices, beams)
+    return mode.placement.constrain(beam_search(next_token, cache, template, choices, beams))
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
 def _draw(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> tuple[Array, Array]:
     drawing = bind(config, weights).draw(batch, mode)
-    return unpatchify(denormalised(drawing.patches)), drawing.errors
+    return mode.placement.constrain((unpatchify(denormalised(drawing.patches)), drawing.errors))
 
 
 class Drawn(NamedTuple):
@@ -76,11 +75,19 @@ def _padded(length: int) -> int:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Engine:
-    """`sharding`, if given, spreads each batch over the devices that hold the weights."""
+    """Spreads each batch over the mode's devices.
+
+    With several hosts, all must ask the same, and all get every result.
+    """
 
     model: Model
     mode: Mode
-    sharding: NamedSharding | None = None
+    before_batch: Callable[[], None] = lambda: None
+
+    @property
+    def chunk_size(self) -> int:
+        """Examples or documents to take at a time: enough to sort into even batches."""
+        return max(_FEWEST_AT_ONCE, 8 * self.mode.placement.parts("batch"))
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """The log-probability of each target token."""
@@ -123,7 +130,7 @@ class Engine:
         """Each document with its answer, holding only a bounded number in memory."""
         vocabulary, lengths = self.model.vocabulary, self.model.manifest.lengths
         remaining = iter(documents)
-        while chunk := list(itertools.islice(remaining, _DOCUMENTS_AT_ONCE)):
+        while chunk := list(itertools.islice(remaining, self.chunk_size)):
             queries = [question.queries(document, vocabulary, lengths) for document in chunk]
             flat = list(itertools.chain.from_iterable(queries))
             decoded = iter(self.decode(flat, question.choices(vocabulary), beams))
@@ -136,7 +143,7 @@ class Engine:
     ) -> Iterator[tuple[list[int], Batch]]:
         """Batches of similar length, longest first. Repeats of the last example fill them up."""
         collator = self.model.manifest.collator
-        devices = self.sharding.num_devices if self.sharding else 1
+        devices = self.mode.placement.parts("batch")
         shapes = [collator.shape(example) for example in examples]
         order = sorted(range(len(examples)), key=lambda place: -shapes[place].encoder)
         beside_text = self.model.manifest.lengths.patches * collator.dual
@@ -149,5 +156,6 @@ class Engine:
             places = order[start : start + rows]
             chosen = [examples[place] for place in places + places[-1:] * (rows - len(places))]
             shape = Shape(length, _padded(max(shapes[place].decoder for place in places) or 1))
-            yield places, jax.device_put(collator(chosen, shape), self.sharding)
+            self.before_batch()
+            yield places, self.mode.placement.put_batch(collator(chosen, shape))
             start += rows

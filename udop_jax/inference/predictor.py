@@ -6,7 +6,6 @@ from typing import Any, overload
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
 from numpy.typing import ArrayLike
 
 from udop_jax.checkpoints.model import Manifest, Model
@@ -16,6 +15,8 @@ from udop_jax.documents.edits import Change, Edit, edited, moved
 from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.placement import put
+from udop_jax.models.protocol import Sharder
 from udop_jax.objectives.example import Question, page_examples
 from udop_jax.objectives.generation import Generation
 from udop_jax.objectives.reconstruction import ImageReconstruction
@@ -142,18 +143,18 @@ def open_engine(
     mode: Mode,
     image_size: int | None,
     lengths: Mapping[Any, int],
-    sharding: NamedSharding | None = None,
+    sharder: Sharder | None = None,
 ) -> Engine:
-    """The sizes are those of `Manifest.resized`; `sharding` is that of batches."""
-    everywhere = sharding and sharding.update(spec=jax.P())
-    model = open_model(source, everywhere)
+    """The sizes are those of `Manifest.resized`. A mode that has a mesh needs a `sharder`."""
+    model = open_model(source, sharder)
     if "horizontal_bias" not in model.weights["encoder"]:
         raise UdopError(
             f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
         )
     manifest = model.manifest.resized(image_size, lengths)
-    weights = jax.device_put(model.weights, everywhere)
-    return Engine(Model(manifest, model.vocabulary, weights), mode, sharding)
+    own = model.weights
+    weights = put(own, sharder(own)) if sharder else jax.device_put(own)
+    return Engine(Model(manifest, model.vocabulary, weights), mode)
 
 
 def load(

@@ -25,15 +25,19 @@ def _hash(seed: ArrayLike, counter: ArrayLike) -> UInt32[Array, "..."]:
 
 @dataclasses.dataclass
 class Dropout:
-    """Draws a new mask at each call. Make one for each traced function or loop body."""
+    """Draws a new mask at each call. Make one for each traced function or loop body.
+
+    `rows` numbers a microbatch's examples within the whole batch, so that each keeps its masks.
+    """
 
     rate: float = 0.0
     seed: Any = 0  # An integer, or a traced one.
+    rows: UInt32[Array, " batch"] | None = None
     _draws: int = 0
 
     def fork(self, branch: ArrayLike) -> Self:
         """An independent stream, such as one layer's or one step's."""
-        return type(self)(self.rate, _hash(self._next_seed(), branch))
+        return type(self)(self.rate, _hash(self._next_seed(), branch), self.rows)
 
     def _next_seed(self) -> UInt32[Array, ""]:
         self._draws += 1
@@ -44,7 +48,9 @@ class Dropout:
     ) -> Float[Array, "*shape"]:
         if not self.rate:
             return x
-        shape = mask_shape or x.shape
+        count, *shape = mask_shape or x.shape
+        seeds = _hash(self._next_seed(), jnp.arange(count) if self.rows is None else self.rows)
         places = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-        kept = _hash(self._next_seed(), places) >= np.uint32(self.rate * 2**32)
+        bits = _hash(seeds.reshape(count, *[1] * len(shape)), places)
+        kept = bits >= np.uint32(self.rate * 2**32)
         return jnp.where(kept, x * (1 / (1 - self.rate)), 0)

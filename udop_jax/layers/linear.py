@@ -39,9 +39,8 @@ def _product_backward(dtype: DTypeLike, operands: _Operands, gradient: Array) ->
     # Left to itself, autodiff keeps the gradient in float32, which halves these products' speed.
     (x, kernels), gradient = operands, gradient.astype(dtype)
     d_x = contract("nko,iko->ni", gradient, _joined(kernels, dtype))
-    # On a CPU, JAX 0.10 has this product in bfloat16 only for matrices.
-    d_kernels = contract("ni,no->io", x, gradient.reshape(len(x), -1))
-    return d_x, jnp.split(d_kernels, len(kernels), axis=1)
+    # One product for all kernels would merge their axis with one that devices may split.
+    return d_x, [contract("ni,no->io", x, own) for own in jnp.unstack(gradient, axis=1)]
 
 
 _product.defvjp(_product_forward, _product_backward)

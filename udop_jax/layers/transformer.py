@@ -10,15 +10,17 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float32, Int
 
-from udop_jax.layers.attention import Keys, Mask, Queries, attend
+from udop_jax.layers import blockwise
+from udop_jax.layers.attention import attend
 from udop_jax.layers.linear import Linear, together
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import LayerNorm, RMSNorm
-from udop_jax.layers.relative_bias import RelativeBias
+from udop_jax.layers.pattern import Keys, Pattern, Queries
 
 States = Float32[Array, "batch length width"]
-Bias = RelativeBias | None
 Layer = TypeVar("Layer", bound=nnx.Module)
+
+_KEPT_BY_POLICY = {"keep_attention": [blockwise.RESULT], "full": []}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +57,7 @@ class Memory(NamedTuple):
     """What a decoder layer cross-attends to."""
 
     source: KeysValues
-    mask: Mask
-    bias: Bias = None
+    pattern: Pattern
 
 
 class Cache(NamedTuple):
@@ -96,20 +97,15 @@ class Attention(nnx.Module):
         return queries, KeysValues(*source)
 
     def __call__(
-        self, queries: Queries, source: KeysValues, mask: Mask, bias: Bias, mode: Mode
+        self, queries: Queries, source: KeysValues, pattern: Pattern, mode: Mode
     ) -> States:
         # As in T5X, all queries share one dropout mask, which is the same as dropping values.
         values = mode.dropout(source.values, mask_shape=(*source.values.shape[:-1], 1))
-        mixed = attend(
-            queries * self.query_scale,
-            source.keys,
-            values,
-            mask,
-            bias,
-            dtype=mode.dtype,
-            back_end=mode.attention,
-        ).swapaxes(1, 2)
-        return self.output(mixed.reshape(*mixed.shape[:2], -1), mode.dtype)
+        mixed = attend(queries * self.query_scale, source.keys, values, pattern, mode).swapaxes(
+            1, 2
+        )
+        output = self.output(mixed.reshape(*mixed.shape[:2], -1), mode.dtype)
+        return mode.placement.constrain(output, "batch")
 
 
 class FeedForward(nnx.Module):
@@ -119,8 +115,9 @@ class FeedForward(nnx.Module):
         self.reduce = Linear(shape.feed_forward, shape.width, rngs, biased=shape.family.biased)
 
     def __call__(self, x: States, mode: Mode) -> States:
-        hidden = self.activation(mode.dropout(self.expand(x, mode.dtype)))
-        return self.reduce(hidden, mode.dtype)
+        hidden = mode.placement.constrain(self.expand(x, mode.dtype), "batch", None, "feed_forward")
+        output = self.reduce(self.activation(mode.dropout(hidden)), mode.dtype)
+        return mode.placement.constrain(output, "batch")
 
 
 class EncoderLayer(nnx.Module):
@@ -130,9 +127,9 @@ class EncoderLayer(nnx.Module):
         self.feed_forward_norm = shape.family.norm(shape.width)
         self.feed_forward = FeedForward(shape, rngs)
 
-    def __call__(self, x: States, mask: Mask, bias: Bias, mode: Mode) -> States:
+    def __call__(self, x: States, pattern: Pattern, mode: Mode) -> States:
         queries, source = self.attention.queries_keys_values(self.attention_norm(x), mode)
-        x += mode.dropout(self.attention(queries, source, mask, bias, mode))
+        x += mode.dropout(self.attention(queries, source, pattern, mode))
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode))
 
 
@@ -148,8 +145,7 @@ class DecoderLayer(nnx.Module):
     def __call__(
         self,
         x: States,
-        mask: Mask,
-        bias: Bias,
+        pattern: Pattern,
         memory: Memory,
         mode: Mode,
         cache: Cache | None = None,
@@ -164,7 +160,7 @@ class DecoderLayer(nnx.Module):
                 cache.past,
                 source,
             )
-        x += mode.dropout(self.attention(queries, source, mask, bias, mode))
+        x += mode.dropout(self.attention(queries, source, pattern, mode))
         normed = self.cross_attention_norm(x).reshape(len(memory.source.keys), -1, x.shape[-1])
         queries = self.cross_attention.queries(normed, mode)
         recalled = self.cross_attention(queries, *memory, mode)
@@ -189,8 +185,12 @@ def scan(
     graph, weights = nnx.split(layers)
 
     def step(x: States, layer: tuple[nnx.State, Array]) -> tuple[States, None]:
+        x = mode.placement.constrain(x, "batch")
         return apply(nnx.merge(graph, layer[0]), x, mode.for_layer(layer[1])), None
 
+    if mode.remat in _KEPT_BY_POLICY:
+        policy = jax.checkpoint_policies.save_only_these_names(*_KEPT_BY_POLICY[mode.remat])
+        step = jax.checkpoint(step, prevent_cse=False, policy=policy)
     return jax.lax.scan(step, x, (weights, jnp.arange(_depth(weights))))[0]
 
 

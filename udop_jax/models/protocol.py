@@ -11,6 +11,9 @@ from udop_jax.layers.output import TokenScores
 Weights = dict[str, Any]
 """Plain nested dictionaries of float32 arrays: what is optimised, sharded and saved."""
 
+Sharder = Callable[[Any], Any]
+"""From a tree of weights, or of their shapes, to the same tree of shardings."""
+
 NextToken = Callable[
     [Int[Array, " rows"], Int[Array, ""], Any], tuple[Float32[Array, "rows choices"], Any]
 ]
@@ -28,6 +31,9 @@ class Network(Protocol):
     def draw(self, batch: Any, mode: Mode) -> Drawing: ...
 
     def score(self, batch: Any, mode: Mode) -> TokenScores: ...
+
+    def flops(self, batch: Any) -> Float32[Array, ""]:
+        """Of a forward and a backward pass, without padding or recomputation."""
 
     def start_decoding(
         self,

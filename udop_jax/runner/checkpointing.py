@@ -1,30 +1,43 @@
-"""A run's checkpoints: model folders that also hold the optimiser and the data position."""
+"""A run's checkpoints: model folders that also hold the optimiser and the data position.
 
+A checkpoint counts only once it is whole, and stops counting before any of it is removed.
+"""
+
+import contextlib
 import dataclasses
 import json
-from collections.abc import Sequence, Set
+import re
+from collections.abc import Iterator, Set
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
 import jax
 import optax
 import orbax.checkpoint as ocp
-from jax.sharding import Sharding
 
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
-from udop_jax.errors import reading
+from udop_jax.errors import UdopError, first_line, reading
+from udop_jax.folders import is_remote, remove_folder
+from udop_jax.runner import hosts
 from udop_jax.runner.data import DataSettings, Position
+from udop_jax.runner.partitioning import DataShard
 
-_POSITION = "data_position_{}"
+_POSITION = "data_position_{shard}_{task}.npz"
+_UNFINISHED = ".orbax-checkpoint-tmp"
 
 
 @dataclasses.dataclass
 class Progress:
-    """Of the checkpoints with the latest one's `criterion`, the highest `score` is the best."""
+    """Of the checkpoints with the latest one's `criterion`, the highest `score` is the best.
+
+    `origin` has the settings that the run's first weights and its vocabulary came from.
+    """
 
     step: int
     data: DataSettings
+    origin: dict[str, object]
     criterion: str | None
     score: float | None = None
 
@@ -37,63 +50,104 @@ def _by_path(state: optax.OptState) -> dict[str, Any]:
     }
 
 
-def restore_optimizer(checkpoint: Path, shapes: optax.OptState, sharding: Sharding) -> Any:
+def restore_optimizer(checkpoint: Path, shapes: optax.OptState, shardings: Any) -> Any:
     names = _by_path(shapes)
-    arrays = folder.restore_arrays(checkpoint / "optimizer", names, sharding)
+    arrays = folder.restore_arrays(checkpoint / "optimizer", names, _by_path(shardings))
     return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in names])
 
 
-def saved_position(checkpoint: Path, settings: DataSettings) -> Position | None:
-    """Where the data stood, unless it was read with other settings."""
-    if folder.read_progress(checkpoint)["data"] != dataclasses.asdict(settings):
-        return None
+def saved_position(checkpoint: Path, settings: DataSettings, shard: DataShard) -> Position:
+    files = {
+        name: checkpoint / "run" / _POSITION.format(shard=shard.number, task=number)
+        for number, name in enumerate(sorted(settings.rates))
+    }
     with reading(checkpoint / "run", "a data position"):
-        return {
-            name: (checkpoint / "run" / _POSITION.format(number)).read_bytes()
-            for number, name in enumerate(sorted(settings.rates))
-        }
-
-
-@dataclasses.dataclass
-class _Keeping:
-    model_dir: Path
-    latest: int
-    always: Set[int]
-
-    def should_preserve(self, checkpoints: Sequence[Any], *, context: object) -> list[bool]:
-        steps = [checkpoint.step for checkpoint in checkpoints]
-        kept = {*sorted(steps)[-self.latest :], *self.always, folder.best_step(self.model_dir)}
-        return [step in kept for step in steps]
+        return {name: file.read_bytes() for name, file in files.items()}
 
 
 class Checkpointer:
-    """Saves in the background. Leaving its `with` block waits for the last save."""
+    """Saves in the background, on all hosts. Leaving its `with` block waits for the last save."""
 
-    def __init__(self, model_dir: Path, keep: int, always: Set[int]) -> None:
+    def __init__(self, model_dir: Path, keep: int, always: Set[int], shard: DataShard) -> None:
         """Keeps the latest `keep` checkpoints, the best, and those of the steps in `always`."""
-        options = ocp.CheckpointManagerOptions(
-            step_prefix=folder.CHECKPOINT_PREFIX,
-            preservation_policy=_Keeping(model_dir, keep, always),
-            cleanup_tmp_directories=True,
-        )
-        self._manager = ocp.CheckpointManager(model_dir.resolve(), options=options)
+        self._model_dir, self._keep, self._always = model_dir.resolve(), keep, always
+        self._shard = shard
+        self._orbax = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
+        self._background = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+        self._remove_unfinished()
 
     def save(
         self, model: Model, optimizer: optax.OptState, progress: Progress, position: Position
     ) -> None:
         run = {
-            Path(folder.PROGRESS).name: json.dumps(dataclasses.asdict(progress)).encode(),
-            **{_POSITION.format(n): position[name] for n, name in enumerate(sorted(position))},
+            _POSITION.format(shard=self._shard.number, task=number): position[name]
+            for number, name in enumerate(sorted(position))
+            if self._shard.is_first_reader
         }
+        if hosts.is_primary():
+            run[Path(folder.PROGRESS).name] = json.dumps(dataclasses.asdict(progress)).encode()
         items = ocp.args.Composite(
             **folder.items(model),
             optimizer=ocp.args.StandardSave(_by_path(optimizer)),
             run=folder.Files(run),
         )
-        self._manager.save(progress.step, args=items, force=True)
+        self.wait()
+        hosts.wait_for_all()
+        path = self._model_dir / f"{folder.CHECKPOINT_PREFIX}_{progress.step}"
+        with self._saving_to(path):
+            self._orbax.save(path, items)
+        self._saving = self._background.submit(self._finish, path)
+
+    def check(self) -> None:
+        """Raises what went wrong in the background, if anything has."""
+        if self._saving and self._saving.done():
+            self.wait()
+
+    def wait(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+
+    @contextlib.contextmanager
+    def _saving_to(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Orbax passes on whatever its many writers raise.
+            with contextlib.suppress(OSError):  # Gives the space back, if no writer is left.
+                self._remove_unfinished()
+            cause = "No space left on device" if "No space" in str(error) else first_line(error)
+            raise UdopError(f"{path}: not saved, but earlier steps are whole: {cause}") from error
+
+    def _finish(self, path: Path) -> None:
+        with self._saving_to(path):
+            self._orbax.wait_until_finished()
+        if hosts.is_primary():
+            saved = folder.checkpoints(self._model_dir)
+            kept = {*sorted(saved)[-self._keep :], *self._always, folder.best_step(self._model_dir)}
+            for step in saved.keys() - kept:
+                _remove(saved[step])
+
+    def _remove_unfinished(self) -> None:
+        if hosts.is_primary():
+            whole = folder.checkpoints(self._model_dir).values()
+            for path in self._model_dir.iterdir():
+                ours = re.fullmatch(rf"{folder.CHECKPOINT_PREFIX}_\d+({_UNFINISHED}.*)?", path.name)
+                if ours and path not in whole:
+                    remove_folder(path)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._manager.close()
+        with self._background:
+            self.wait()
+        self._orbax.close()
+
+
+def _remove(checkpoint: Path) -> None:
+    if is_remote(checkpoint):
+        (checkpoint / folder.COMMITTED).unlink()
+    else:
+        checkpoint = checkpoint.rename(checkpoint.with_name(checkpoint.name + _UNFINISHED))
+    remove_folder(checkpoint)

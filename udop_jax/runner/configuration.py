@@ -18,10 +18,10 @@ import gin
 import pydantic
 
 from udop_jax.errors import UdopError, first_line, unknown
-from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, Job, Stage, TrainJob
 from udop_jax.runner.optimizer import AdamW
+from udop_jax.runner.partitioning import PjitPartitioner
 from udop_jax.runner.step import Loss
 
 SHIPPED = Path(__file__).parent.parent / "gin"
@@ -34,11 +34,11 @@ _RUN_FILES: dict[type[Job], str] = {
     InferJob: "runs/infer.gin",
     InspectJob: "runs/inspect.gin",
 }
-_SETTINGS = (UdopConfig, VisionDecoderConfig, VisionEncoderConfig, AdamW, Loss, Mode)
+_SETTINGS = (UdopConfig, VisionDecoderConfig, VisionEncoderConfig, AdamW, Loss, PjitPartitioner)
 _CLASSES = {each.__name__: each for each in (*_RUN_FILES, *_SETTINGS)}
 
 for _class in _CLASSES.values():
-    gin.register(_class, module="udop_jax")
+    gin.register(_class)
 
 
 def parse_job(
@@ -129,21 +129,28 @@ def _build(cls: type) -> Any:
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)
     except pydantic.ValidationError as error:
-        # Of a union's members, the one that got furthest is the one that was meant.
-        first = max(error.errors(), key=lambda each: len(each["loc"]))
-        cause, place = first["msg"].removeprefix("Value error, "), first["loc"]
-        if not place:
-            raise UdopError(cause) from error
-        name = names.get(str(place[0]), place[0])
-        if first["type"] == "unexpected_keyword_argument":
-            raise unknown(f"key in {name}:", str(place[-1]), vars(Stage(steps=1))) from error
-        if isinstance(value := values.get(str(place[0])), dict) and place[-1] in value:
-            name = f"{name}[{place[-1]!r}]"
-        # Where no member fits at all, each says what it would have taken.
-        alike = [e for e in error.errors() if e["loc"][:-1] == place[:-1] == place[:1]]
-        for other in (e for e in alike[1:] if e["input"] is first["input"]):
-            cause += other["msg"].replace("Input should be", " or")
-        raise UdopError(f"{name}: {cause}, not {first['input']!r}") from error
+        raise _worded(error, values, names) from error
+
+
+def _worded(
+    error: pydantic.ValidationError, values: dict[str, Any], names: dict[str, str]
+) -> UdopError:
+    """One line, with the name that the user gave each field."""
+    # Of a union's members, the one that got furthest is the one that was meant.
+    first = max(error.errors(), key=lambda each: len(each["loc"]))
+    cause, place = first["msg"].removeprefix("Value error, "), first["loc"]
+    if not place:
+        return UdopError(cause)
+    name = names.get(str(place[0]), place[0])
+    if first["type"] == "unexpected_keyword_argument":
+        return unknown(f"key in {name}:", str(place[-1]), vars(Stage(steps=1)))
+    if isinstance(value := values.get(str(place[0])), dict) and place[-1] in value:
+        name = f"{name}[{place[-1]!r}]"
+    # Where no member fits at all, each says what it would have taken.
+    alike = [e for e in error.errors() if e["loc"][:-1] == place[:-1] == place[:1]]
+    for other in (e for e in alike[1:] if e["input"] is first["input"]):
+        cause += other["msg"].replace("Input should be", " or")
+    return UdopError(f"{name}: {cause}, not {first['input']!r}")
 
 
 def _resolved(value: Any) -> Any:

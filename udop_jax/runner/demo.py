@@ -11,13 +11,13 @@ from udop_jax.checkpoints.sources import convert
 from udop_jax.documents import files, synthetic
 from udop_jax.documents.images import upright
 from udop_jax.inference.predictor import load, open_engine
+from udop_jax.layers.placement import Placement
 from udop_jax.reports.html import write_html
 from udop_jax.reports.results import curves, entity_marks
 from udop_jax.runner.configuration import AnyJob, config_text, parse_job
 from udop_jax.runner.inspection import inspect
 from udop_jax.runner.jobs import EvalJob, InspectJob, TrainJob
 from udop_jax.runner.offline import evaluate
-from udop_jax.runner.partitioning import Partitioning
 from udop_jax.runner.pictures import reconstructions
 from udop_jax.runner.train import train
 
@@ -70,8 +70,7 @@ class Demo:
         ]
         logs = [(run / "train/metrics.jsonl").read_text() for run in (self.pretrained, self.model)]
         first_stage = min(folder.checkpoints(self.pretrained).items())[1]
-        sharding = Partitioning.data_parallel().batch
-        engine = open_engine(str(first_stage), pretraining.mode, None, {}, sharding)
+        engine = open_engine(str(first_stage), pretraining.mode(Placement()), None, {})
         write_html(
             "demo",
             self.report,
@@ -80,7 +79,7 @@ class Demo:
             exported=self.exported,
             tagged=tagged,
             curves=[c for log in logs for c in curves(list(map(json.loads, log.splitlines())))],
-            drawings=[picture for _, picture in reconstructions(engine, pretraining)],
+            drawings=[picture for _, picture in reconstructions(lambda: engine, pretraining)],
             inspection=inspect(
                 _job(InspectJob, PRETRAINING, INITIAL_CHECKPOINT_PATH=self.pretrained), 1
             ),

@@ -16,8 +16,6 @@ from udop_jax.runner import registry
 from udop_jax.runner.registry import HasDocuments, Task
 from udop_jax.text.vocabulary import EOS
 
-_EXAMPLES_AT_ONCE = 128
-
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
@@ -101,5 +99,5 @@ class Evaluation:
     def _examples(self, most: int | None = None) -> Iterator[list[Example]]:
         lengths = self.engine.model.manifest.lengths
         remaining = registry.examples(self.task, self.split, lengths, self.use_cached, most)
-        while chunk := list(itertools.islice(remaining, _EXAMPLES_AT_ONCE)):
+        while chunk := list(itertools.islice(remaining, self.engine.chunk_size)):
             yield chunk

@@ -1,8 +1,8 @@
 """What a run is asked to do. gin builds these; `gin/runs/` says which macro sets which field."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Interval, Le, MinLen
@@ -11,26 +11,31 @@ from pydantic import (
     ConfigDict,
     FiniteFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     with_config,
 )
 
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, check_image_size
+from udop_jax.folders import location
 from udop_jax.inference.engine import MAX_BEAMS
-from udop_jax.layers.mode import Mode
+from udop_jax.layers.mode import Mode, check_choices
+from udop_jax.layers.placement import Placement
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.example import MAX_LENGTH
+from udop_jax.runner.chips import Chip
 from udop_jax.runner.optimizer import AdamW, Share
+from udop_jax.runner.partitioning import PjitPartitioner
 from udop_jax.runner.step import Loss
 
 
-def _local(folder: str) -> str:
-    if not folder or "://" in folder:
-        raise ValueError("expected a local folder")
-    return str(Path(folder).expanduser())
+def _folder(path: str) -> str:
+    if not path or ("://" in path and not re.match(r"gs://\w", path)):
+        raise ValueError("expected a local folder, or one on gs://")
+    return str(location(path))
 
 
-_Folder = Annotated[str, AfterValidator(_local)]
+_Folder = Annotated[str, AfterValidator(_folder)]
 _Length = Annotated[int, Ge(1), Le(MAX_LENGTH)]
 _Seed = Annotated[int, Interval(ge=0, lt=2**31)]
 
@@ -45,6 +50,8 @@ class Stage:
 
     image_size: NonNegativeInt | None = None
     batch_size: PositiveInt | None = None
+    microbatch_size: PositiveInt | None = None
+    remat: str | None = None
     steps: PositiveInt | None = None
     epochs: Annotated[FiniteFloat, Interval(gt=0)] | None = None
 
@@ -52,6 +59,7 @@ class Stage:
         if (self.steps is None) == (self.epochs is None):
             raise ValueError("each stage needs either 'steps' or 'epochs'")
         check_image_size(self.image_size or None)
+        check_choices(remat=self.remat or "none")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,8 +75,20 @@ class Job:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _ModelJob(Job):
-    mode: Mode
+    dtype: str
+    attention: str
+    partitioner: PjitPartitioner
     beams: Annotated[int, Ge(1), Le(MAX_BEAMS)]
+
+    def __post_init__(self) -> None:
+        check_choices(dtype=self.dtype, attention=self.attention)
+
+    def mode(self, placement: Placement, chip: Chip | None = None) -> Mode:
+        """For the devices at hand, or for a `chip` that they stand in for."""
+        if chip is None:
+            return Mode(self.dtype, self.attention, placement=placement)
+        dtype = chip.dtype if self.dtype == "auto" else self.dtype
+        return Mode(dtype, self.attention, platform=chip.platform, placement=placement)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,6 +130,9 @@ class TrainJob(_DataJob, _ModelJob):
     seed: _Seed
     steps: PositiveInt | None
     batch_size: PositiveInt
+    microbatch_size: PositiveInt | None
+    remat: str
+    peak_tflops: PositiveFloat | None
     length_buckets: PositiveInt
     dropout_rate: Share
     loss: Loss
@@ -122,6 +145,8 @@ class TrainJob(_DataJob, _ModelJob):
     best_metric: str | None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choices(remat=self.remat)
         if not (self.steps or self.stages):
             raise ValueError("TRAIN_STEPS is not set; give --gin.TRAIN_STEPS=..., or STAGES")
 

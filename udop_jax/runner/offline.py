@@ -1,6 +1,7 @@
 """`udop eval` and `udop infer`: a saved model over a split."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import logging
@@ -13,21 +14,20 @@ from tqdm import tqdm
 
 from udop_jax.checkpoints import folder
 from udop_jax.errors import UdopError
-from udop_jax.folders import new_file
+from udop_jax.folders import location, new_file
 from udop_jax.inference.predictor import open_engine
-from udop_jax.runner import registry
+from udop_jax.runner import hosts, partitioning, registry
 from udop_jax.runner.evaluation import Evaluation, Prediction
 from udop_jax.runner.jobs import EvalJob, InferJob
-from udop_jax.runner.partitioning import Partitioning
 
 _log = logging.getLogger(__name__)
 
 
 def evaluate(job: EvalJob) -> list[dict[str, object]]:
     """Scores each Task, writes T5X's `inference_eval/` files, and returns the rows written."""
-    own = folder.model_folder(Path(job.checkpoint).expanduser())
+    own = folder.model_folder(location(job.checkpoint))
     step = folder.read_progress(own)["step"] if own and (own / folder.PROGRESS).exists() else 0
-    output, rows = Path(job.output_dir, "inference_eval"), []
+    output, rows = location(job.output_dir) / "inference_eval", []
     for evaluation in _evaluations(job):
         name, scores = evaluation.task.name, {}
         if evaluation.task.predict_metric_fns:
@@ -38,16 +38,17 @@ def evaluate(job: EvalJob) -> list[dict[str, object]]:
         if record is None or not record.labels or record in taught.values():
             scores["loss"] = evaluation.loss()
         rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
-        output.mkdir(parents=True, exist_ok=True)
-        with (output / f"{name}-metrics.jsonl").open("a") as log:
-            print(json.dumps(rows[-1]), file=log)
+        if hosts.is_primary():
+            output.mkdir(parents=True, exist_ok=True)
+            with (output / f"{name}-metrics.jsonl").open("a") as log:
+                log.write(json.dumps(rows[-1]) + "\n")
     return rows
 
 
 def infer(job: InferJob) -> None:
     """Writes each Task's predictions to `TASK-predict.jsonl`."""
     for evaluation in _evaluations(job):
-        file = Path(job.output_dir, f"{evaluation.task.name}-predict.jsonl")
+        file = location(job.output_dir) / f"{evaluation.task.name}-predict.jsonl"
         count = sum(1 for _ in _written(evaluation.predictions(), file))
         _log.info("Wrote %d predictions to %s.", count, file)
 
@@ -58,8 +59,11 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
     if split is None:
         raise UdopError(f"{job.task} has no validation or test split; set EVAL_SPLIT")
     registry.tasks_with_split(job.task, split)
-    sharding = Partitioning.data_parallel().batch
-    engine = open_engine(job.checkpoint, job.mode, job.image_size, job.feature_lengths, sharding)
+    hosts.check_joined()
+    partitioner = dataclasses.replace(job.partitioner, state_shards=1)
+    placement = partitioning.for_inference(partitioner.placement())
+    mode, sharder = job.mode(placement), functools.partial(partitioning.shardings, placement)
+    engine = open_engine(job.checkpoint, mode, job.image_size, job.feature_lengths, sharder)
     manifest = engine.model.manifest
     draws = bool(manifest.architecture.vision_decoder and manifest.image_size)
     if not draws and all(map(registry.needs_images, registry.tasks(job.task))):
@@ -75,14 +79,17 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
 
 def _written(predictions: Iterable[Prediction], file: Path) -> Iterator[Prediction]:
     """Passes them on. The file appears once they are all in it; images go in a folder beside it."""
+    if not hosts.is_primary():
+        yield from predictions
+        return
     numbers = itertools.count()
 
     def plain(value: Any) -> Any:
         if not isinstance(value, Image.Image):
             return dataclasses.asdict(value)
         name = f"{file.stem}/{next(numbers):06}.png"
-        (file.parent / file.stem).mkdir(exist_ok=True)
-        value.save(file.parent / name)
+        with new_file(file.parent / name) as image:
+            value.save(image)
         return name
 
     with new_file(file) as partial, partial.open("w") as lines:

@@ -1,6 +1,6 @@
 """What a model in training draws on a few fixed pages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from PIL import Image
 
@@ -12,10 +12,16 @@ from udop_jax.runner.jobs import TrainJob
 _PAGES = 2
 
 
-def reconstructions(engine: Engine, job: TrainJob) -> Iterator[tuple[str, Image.Image]]:
+def reconstructions(
+    make_engine: Callable[[], Engine], job: TrainJob
+) -> Iterator[tuple[str, Image.Image]]:
     """Named pictures for each Task that draws, of held-out pages if it has any."""
+    tasks = list(filter(registry.needs_images, registry.tasks(job.task)))
+    if not tasks:
+        return
+    engine = make_engine()
     manifest, held_out = engine.model.manifest, job.eval_split or "validation"
-    for task in filter(registry.needs_images, registry.tasks(job.task)):
+    for task in tasks:
         split = next((own for own in (held_out, job.split) if own in task.splits), None)
         if split and manifest.image_size:
             examples = list(

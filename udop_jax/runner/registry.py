@@ -174,16 +174,28 @@ def records(choice: TaskChoice, images: bool = True) -> dict[str, TaskRecord]:
 
 
 def examples(
-    task: Task, split: str, lengths: Lengths, use_cached: bool, most: int | None = None
+    task: Task,
+    split: str,
+    lengths: Lengths,
+    use_cached: bool,
+    most: int | None = None,
+    shard: seqio.ShardInfo | None = None,
 ) -> Iterator[Example]:
     """One pass in a fixed order, with fixed masks."""
     dataset = task.get_dataset(
-        vars(lengths), split, use_cached, shuffle=False, seed=0, try_in_mem_cache=False
+        vars(lengths),
+        split,
+        use_cached,
+        shuffle=False,
+        seed=0,
+        shard_info=shard,
+        try_in_mem_cache=False,
     )
     with plain_errors():
         found = map(Example.from_features, dataset.take(most or -1).as_numpy_iterator())
         if (first := next(found, None)) is None:
             cause = ", which has no images" if needs_images(task) else ""
-            raise UdopError(f"{task.name} has no examples in its split '{split}'{cause}")
+            part = f"shard {shard.index + 1} of {shard.num_shards} of " if shard else ""
+            raise UdopError(f"{task.name} has no examples in {part}its split '{split}'{cause}")
         yield first
         yield from found

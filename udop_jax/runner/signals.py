@@ -8,22 +8,22 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """The first SIGINT or SIGTERM sets the event; a second one acts as it would have."""
+    """SIGINT or SIGTERM sets the event.
+
+    A second Ctrl-C acts as it would have. SIGTERM, which schedulers may send twice, never does.
+    """
     requested = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     usual = {s: signal.getsignal(s) for s in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
 
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
     def request(*_: object) -> None:
         requested.set()
-        restore()
+        signal.signal(signal.SIGINT, usual[signal.SIGINT])
 
     for number in usual:
         signal.signal(number, request)
     try:
         yield requested
     finally:
-        restore()
+        for number, handler in usual.items():
+            signal.signal(number, handler)

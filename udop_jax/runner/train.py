@@ -1,40 +1,34 @@
-"""The training loop."""
+"""The training loop. Every host runs all of it, and takes the same turns."""
 
 import contextlib
 import dataclasses
 import functools
 import logging
 import math
-import sys
 import time
+import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import optax
-from flax import traverse_util
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
-from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE
 from udop_jax.errors import UdopError
+from udop_jax.folders import location
 from udop_jax.inference.engine import Engine
-from udop_jax.models.protocol import Weights
-from udop_jax.models.udop.buckets import padding_share
-from udop_jax.models.udop.weights import bind
-from udop_jax.runner import curriculum, registry
-from udop_jax.runner.checkpointing import Checkpointer, Progress, restore_optimizer, saved_position
+from udop_jax.layers.placement import put
+from udop_jax.models.udop.batch import Batch
+from udop_jax.runner import curriculum, hosts, partitioning, registry, start
+from udop_jax.runner.checkpointing import Checkpointer, Progress, saved_position
 from udop_jax.runner.curriculum import PlannedStage
-from udop_jax.runner.data import Batches, DataSettings
+from udop_jax.runner.data import Batches, Choice
 from udop_jax.runner.jobs import TrainJob
-from udop_jax.runner.logs import MetricLog
-from udop_jax.runner.partitioning import Partitioning
+from udop_jax.runner.journal import Journal
+from udop_jax.runner.lock import exclusive
 from udop_jax.runner.pictures import reconstructions
 from udop_jax.runner.signals import stop_requests
-from udop_jax.runner.start import starting_model
-from udop_jax.runner.step import TrainState, TrainStep
 from udop_jax.runner.validation import Validation
 
 _log = logging.getLogger(__name__)
@@ -44,94 +38,67 @@ def train(job: TrainJob, config_text: str = "") -> None:
     """Trains to the end of the last stage, from the last checkpoint in `job.model_dir` if any.
 
     Raises:
-        KeyboardInterrupt: After saving, if SIGINT or SIGTERM came.
+        KeyboardInterrupt: After saving, if SIGINT or SIGTERM came to any host.
     """
     registry.tasks_with_split(job.task, job.split, job.sees_images)
-    saved = folder.checkpoints(Path(job.model_dir))
-    done = max(saved, default=0)
-    with Validation(job, done) as validation:
-        run = _Run(job, done, saved.get(done), validation)
-        if done >= run.last_step:
-            _log.info("%s has reached the last step already.", saved[done])
-            return
-        run.finish(config_text)
+    hosts.check_joined()
+    if len(set(hosts.gathered(zlib.crc32(repr(job).encode()) // 2))) > 1:
+        raise UdopError("the hosts have different gin settings; give all of them the same")
+    with exclusive(location(job.model_dir)) as check_lock:
+        saved = folder.checkpoints(location(job.model_dir))
+        done = max(saved, default=0)
+        with Validation(job, done) as validation:
+            run = _Run(job, done, saved.get(done), validation, check_lock)
+            if done >= run.last_step:
+                _log.info("%s has reached the last step already.", saved[done])
+                return
+            run.finish(config_text)
     _log.info("Saved step %d in %s.", run.last_step, job.model_dir)
+
+
+class _StoppedError(Exception):
+    """Cuts an evaluation short."""
 
 
 class _Run:
     def __init__(
-        self, job: TrainJob, done: int, checkpoint: Path | None, validation: Validation
+        self,
+        job: TrainJob,
+        done: int,
+        checkpoint: Path | None,
+        validation: Validation,
+        check_lock: Callable[[], None],
     ) -> None:
-        self.job, self.done, self.checkpoint, self.validation = job, done, checkpoint, validation
-        self.directory = Path(job.model_dir)
-        self.partitioning = partitioning = Partitioning.data_parallel()
-        model = starting_model(job, checkpoint, partitioning.state)
+        self.job, self.done, self.checkpoint = job, done, checkpoint
+        self.validation, self.check_lock = validation, check_lock
+        self.placement = job.partitioner.placement()
+        self.shard, self.mode = partitioning.data_shard(self.placement), job.mode(self.placement)
+        model = start.starting_model(job, checkpoint, self.placement)
         self.manifest, self.vocabulary = model.manifest, model.vocabulary
         registry.use_vocabulary(job.task, model.vocabulary)
+        epoch_size = functools.partial(curriculum.epoch_size, job, self.manifest, self.vocabulary)
         stages = curriculum.plan(
-            job, model.manifest.image_size, jax.device_count(), functools.cache(self._epoch_size)
+            job,
+            self.manifest.image_size,
+            self.placement.parts("batch"),
+            functools.cache(epoch_size),
         )
         self.last_step = job.steps or stages[-1].steps[-1]
         self.stages = curriculum.until(stages, self.last_step)
-
-        optimizer = job.optimizer.for_run(stages[-1].steps[-1])
-        optimizer.check_multipliers(model.weights)
-        network = functools.partial(bind, model.manifest.architecture)
-        step = TrainStep(network, optimizer, job.loss, job.mode, job.dropout_rate, job.seed)
-        self.step = jax.jit(step, out_shardings=partitioning.state, donate_argnums=0)
-        weights = jax.device_put(model.weights, partitioning.state)
-        if checkpoint:
-            shapes = jax.eval_shape(optimizer.init, weights)
-            moments = restore_optimizer(checkpoint, shapes, partitioning.state)
-        else:
-            fresh = jax.jit(lambda own: optimizer.init(own), out_shardings=partitioning.state)
-            moments = fresh(weights)
-        self.state = TrainState(
-            jax.device_put(jnp.int32(done), partitioning.state), weights, moments
-        )
+        self.optimizer = job.optimizer.for_run(stages[-1].steps[-1])
+        self.optimizer.check_multipliers(model.weights)
+        self.state = start.starting_state(model, self.optimizer, checkpoint, done, self.placement)
+        self.origin, self.is_stopping = start.origin(job, checkpoint), False
 
     @property
     def model(self) -> Model:
         return Model(self.manifest, self.vocabulary, self.state.weights)
 
-    @property
-    def engine(self) -> Engine:
-        return Engine(self.model, self.job.mode, self.partitioning.batch)
-
-    def _epoch_size(self) -> float:
-        lengths = self.manifest.resized(DEFAULT_IMAGE_SIZE, {}).lengths  # Any size cuts alike.
-        rates = registry.rates_in_split(self.job.task, self.job.split, self.job.sees_images)
-        return registry.epoch_size(rates, self.job.split, self.vocabulary, lengths)
-
-    def _enter(self, stage: PlannedStage) -> Batches:
-        """The stage's data, at the saved position if the run stopped inside this stage."""
-        job, sized = self.job, self.manifest.resized(stage.image_size or 0, {})
-        settings = DataSettings(
-            rates=registry.rates_in_split(job.task, job.split, stage.image_size is not None),
-            fingerprint=registry.fingerprint(job.task),
-            split=job.split,
-            use_cached=job.use_cached,
-            lengths=sized.lengths,
-            collator=sized.collator,
-            batch_size=stage.batch_size,
-            length_buckets=job.length_buckets,
-            jitter=job.jitter,
-            seed=job.seed,
-            stage=stage.number,
-        )
-        # A model that has not seen an image yet takes its size from the first batch with one.
-        if self.manifest.image_size:
-            self.manifest = sized
-        position = None
-        if self.checkpoint and self.done in stage.steps:
-            position = saved_position(self.checkpoint, settings)
-            if position is None:
-                _log.warning(
-                    "The data or its settings have changed, so it starts from its beginning."
-                )
-        if job.stages:
-            _log.info("%s", stage)
-        return Batches(settings, position)
+    def engine(self, before_batch: Callable[[], None] = lambda: None) -> Engine:
+        placement, weights = partitioning.for_inference(self.placement), self.state.weights
+        gathered = put(weights, partitioning.shardings(placement, weights))
+        model = dataclasses.replace(self.model, weights=gathered)
+        return Engine(model, self.job.mode(placement), before_batch)
 
     def finish(self, config_text: str) -> None:
         stages = [stage for stage in self.stages if stage.steps[-1] > self.done]
@@ -140,98 +107,128 @@ class _Run:
                 with self._enter(stage) as batches:
                     if stage is stages[0]:  # Only now that the data is known to be sound.
                         self._begin(config_text, stack)
-                    for number in range(max(stage.steps[0], self.done + 1), stage.steps.stop):
-                        self._advance(batches, number)
-                        self._evaluate_and_save(number, batches, number == stage.steps[-1])
+                    self._train(stage, batches)
+
+    def _enter(self, stage: PlannedStage) -> Batches:
+        """The stage's data, at the saved position if the run stopped inside this stage."""
+        settings = curriculum.data_of(self.job, stage, self.manifest, self.shard.total)
+        position = None
+        # A model that has not seen an image yet takes its size from the first batch with one.
+        if self.manifest.image_size:
+            self.manifest = self.manifest.resized(stage.image_size or 0, {})
+        if self.job.stages:
+            _log.info("%s", stage)
+        if self.checkpoint and self.done in stage.steps:
+            saved = folder.read_progress(self.checkpoint)["data"]
+            same = dataclasses.replace(settings, reseeded_at=saved.get("reseeded_at", 0))
+            if saved == dataclasses.asdict(same):
+                settings, position = same, saved_position(self.checkpoint, same, self.shard)
+            else:
+                settings = dataclasses.replace(settings, reseeded_at=self.done)
+                other_hosts = saved.get("shards", 1) != settings.shards
+                changed = "number of hosts" if other_hosts else "data, or one of its settings,"
+                _log.warning("The %s has changed, so the data is reseeded.", changed)
+        return Batches(settings, self.shard.number, position)
 
     def _begin(self, config_text: str, stack: contextlib.ExitStack) -> None:
         self.validation.rehearse(self.engine)
-        self.directory.mkdir(parents=True, exist_ok=True)
-        (self.directory / "config.gin").write_text(config_text, encoding="utf-8")
-        (self.directory / "model-info.txt").write_text(_model_info(self.state.weights))
-        stage_ends = {stage.steps[-1] for stage in self.stages[:-1]}
-        self.checkpointer = stack.enter_context(
-            Checkpointer(self.directory, self.job.keep_checkpoints, stage_ends)
-        )
-        train_dir = self.directory / "train"
-        self.log = stack.enter_context(MetricLog(train_dir / "metrics.jsonl", train_dir, self.done))
         self.stop = stack.enter_context(stop_requests())
-        stack.enter_context(logging_redirect_tqdm([logging.getLogger("udop_jax")]))
-        # In a log file, a bar that redraws ten times a second would bury everything else.
-        interval = 0.1 if sys.stderr.isatty() else 30
-        self.bar = stack.enter_context(
-            tqdm(
-                total=self.last_step,
-                initial=self.done,
-                unit="step",
-                smoothing=0.05,
-                mininterval=interval,
-                miniters=1,
-            )
+        directory, ends = location(self.job.model_dir), {s.steps[-1] for s in self.stages[:-1]}
+        # First, since it frees the space of a save that was cut short; so it also closes last.
+        self.checkpointer = stack.enter_context(
+            Checkpointer(directory, self.job.keep_checkpoints, ends, self.shard)
         )
+        self.journal = stack.enter_context(Journal(self.job, self.done, self.last_step))
+        self.journal.describe(config_text, self.state.weights, self.mode)
 
-    def _advance(self, batches: Batches, number: int) -> None:
-        started = time.perf_counter()
-        task = batches.settings.task_at(number)
-        batch = batches.next(task)
-        self.state, metrics = self.step(self.state, jax.device_put(batch, self.partitioning.batch))
-        values = {name: value.item() for name, value in jax.device_get(metrics).items()}
-        self._check_finite(number, "the loss", values["loss"])
-        self._check_finite(number, "the gradient", values["gradient_norm"])
-        image_size = batch.inputs.pixels.shape[1]
-        if image_size:
-            self.manifest = dataclasses.replace(self.manifest, image_size=image_size)
-        values |= {
-            f"loss/{task}": values["loss"],
-            "stage": batches.settings.stage,
-            "image_size": image_size,
-            "batch_size": batches.settings.batch_size,
-            "padding": padding_share(batch),
-            "seconds_per_step": time.perf_counter() - started,
-        }
-        self.log.write(number, values, task=task)
-        self.bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
-        self.bar.update()
+    def _train(self, stage: PlannedStage, batches: Batches) -> None:
+        """While the devices take a step, the host prepares the next."""
+
+        def on_devices(choice: Choice) -> Batch:
+            return partitioning.put_shard(self.placement, self.shard, batches.collate(choice))
+
+        step = curriculum.step_of(self.job, stage, self.manifest, self.optimizer, self.mode)
+        compiled = step.compiled(self.state)
+        first, last = max(stage.steps[0], self.done + 1), stage.steps[-1]
+        batch = on_devices(batches.choose(first))
+        for number in range(first, last + 1):
+            started, image_size = time.perf_counter(), batch.inputs.pixels.shape[1]
+            batches.consume()
+            # The hosts compare queues on the devices, so that must come before the step does.
+            upcoming = batches.choose(number + 1) if number < last else None
+            self.state, metrics = compiled(self.state, batch)
+            dispatched = time.perf_counter()
+            if upcoming:
+                batch = on_devices(upcoming)
+            if number + 2 <= last:
+                batches.read_for(number + 2)
+            data_seconds = time.perf_counter() - dispatched
+            values = {name: value.item() for name, value in jax.device_get(metrics).items()}
+            self._check_finite(number, "the loss", values["loss"])
+            self._check_finite(number, "the gradient", values["gradient_norm"])
+            if image_size:
+                self.manifest = dataclasses.replace(self.manifest, image_size=image_size)
+            values |= {
+                "image_size": image_size,
+                "seconds_per_step": time.perf_counter() - started,
+                "data_seconds": data_seconds,
+            }
+            self.journal.step(number, batches.settings, values)
+            self._evaluate_and_save(number, batches, number == last)
+
+    def _must_stop(self, number: int) -> bool:
+        self.is_stopping = number < self.last_step and hosts.anywhere(self.stop.is_set())
+        return self.is_stopping
 
     def _evaluate_and_save(self, number: int, batches: Batches, ends_stage: bool) -> None:
-        """An evaluation that fails costs no training: the save comes first, or despite it."""
+        """An evaluation that fails, or is asked to stop, costs no training."""
         job = self.job
-        stopping = self.stop.is_set() and number < self.last_step
-        periodic = job.eval_period and number % job.eval_period == 0
-        evaluates = self.validation.is_on and (periodic or ends_stage) and not stopping
-        competes = evaluates and job.best_metric is not None
-        saves = competes or stopping or ends_stage or number % job.checkpoint_period == 0
-        if saves:
+        self.checkpointer.check()
+
+        def heed_stop() -> None:
+            if self._must_stop(number):
+                raise _StoppedError
+
+        def evaluate() -> float | None:
+            with contextlib.suppress(_StoppedError):
+                return self.validation.run(self.engine(heed_stop), number)
+            return None
+
+        def save(competes: bool) -> None:
             self._check_finite(number, "a weight", _norm(self.state.weights))
-            progress = Progress(number, batches.settings, self.validation.criterion)
+            progress = Progress(number, batches.settings, self.origin, criterion)
             try:
-                if competes:
-                    progress.score = self.validation.run(self.engine, number)
+                progress.score = evaluate() if competes else None
             finally:
+                self.check_lock()
+                self.journal.flush()
                 self.checkpointer.save(
                     self.model, self.state.optimizer, progress, batches.position()
                 )
-        if stopping:
-            _log.info("Saving step %d; the same command resumes.", number)
-            raise KeyboardInterrupt
+
+        criterion, stopping = self.validation.criterion, self._must_stop(number)
+        periodic = job.eval_period and number % job.eval_period == 0
+        evaluates = self.validation.is_on and bool(periodic or ends_stage) and not stopping
+        competes = evaluates and job.best_metric is not None
+        saves = competes or ends_stage or number % job.checkpoint_period == 0
+        if saves:
+            save(competes)
         if evaluates and not competes:
-            self.validation.run(self.engine, number)
+            evaluate()
+        if self.is_stopping:
+            _log.info("Saving step %d; the same command resumes.", number)
+            if not saves:
+                save(competes=False)
+            raise KeyboardInterrupt
         if saves or evaluates:
-            for name, picture in reconstructions(self.engine, job):
-                self.log.write_image(number, name, picture)
+            self.journal.pictures(number, reconstructions(self.engine, job))
 
     def _check_finite(self, number: int, what: str, value: float) -> None:
         if not math.isfinite(value):
             raise UdopError(
                 f"{what} is {value} at step {number}; stopped without saving it, so "
-                f"{self.directory} keeps its earlier checkpoints. Try a lower LEARNING_RATE"
+                f"{self.job.model_dir} keeps its earlier checkpoints. Try a lower LEARNING_RATE"
             )
 
 
 _norm = jax.jit(optax.tree.norm)
-
-
-def _model_info(weights: Weights) -> str:
-    flat = traverse_util.flatten_dict(weights, sep="/")
-    rows = [f"{name:<56}{weight.size:>14,}  {weight.shape}" for name, weight in flat.items()]
-    return "\n".join([*rows, f"{'Total':<56}{sum(w.size for w in flat.values()):>14,}", ""])

@@ -3,9 +3,11 @@
 import contextlib
 import logging
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 
 from udop_jax.errors import UdopError, unknown
+from udop_jax.folders import location
 from udop_jax.inference.engine import Engine
 from udop_jax.runner import registry
 from udop_jax.runner.evaluation import Evaluation
@@ -43,11 +45,11 @@ class Validation(contextlib.ExitStack):
         job = self._job
         return job.best_metric and f"{job.best_metric} of {job.task} on {self._split}"
 
-    def rehearse(self, engine: Engine) -> None:
+    def rehearse(self, make_engine: Callable[[], Engine]) -> None:
         """Finds a misspelt BEST_METRIC now, and not after the first period of training."""
         if self._job.best_metric in (None, "loss"):
             return
-        names = {"loss"}
+        names, engine = {"loss"}, make_engine()
         for task in self._tasks:
             if task.predict_metric_fns:
                 evaluation = self._evaluation(engine, task)
@@ -70,11 +72,11 @@ class Validation(contextlib.ExitStack):
                 continue
             evaluation = self._evaluation(engine, task)
             values = {"loss": evaluation.loss(job.eval_steps * job.batch_size)}
-            events = Path(job.model_dir, "training_eval", task.name)
+            events = location(job.model_dir) / "training_eval" / task.name
             self._write(events / "metrics.jsonl", events, step, values)
             if task.predict_metric_fns:
                 metrics = evaluation.metrics(evaluation.predictions())
-                events = Path(job.model_dir, "inference_eval", task.name)
+                events = location(job.model_dir) / "inference_eval" / task.name
                 self._write(events.with_name(f"{task.name}-metrics.jsonl"), events, step, metrics)
                 values |= metrics
             shown = ", ".join(f"{name} {value:.4f}" for name, value in values.items())
@@ -89,3 +91,4 @@ class Validation(contextlib.ExitStack):
         if file not in self._logs:
             self._logs[file] = self.enter_context(MetricLog(file, events, self._last_step))
         self._logs[file].write(step, values)
+        self._logs[file].flush()

@@ -1,10 +1,11 @@
-"""Finds a Hugging Face folder, on disk or by its name on the hub."""
+"""Finds a Hugging Face folder, on disk, in a bucket, or by its name on the hub."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from udop_jax.errors import UdopError, first_line
+from udop_jax.folders import location
 
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "spiece.model")
 
@@ -16,7 +17,7 @@ def hugging_face_folder(
 
     Of `weight_patterns`, only the first that matches any file is downloaded, with `extras`.
     """
-    path = Path(source).expanduser()
+    path = location(source)
     if path.exists():
         return path
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) or path.parent.is_dir():

@@ -7,7 +7,6 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from udop_jax.errors import UdopError, reading
+from udop_jax.folders import location
 
 PAD, EOS, UNKNOWN = 0, 1, 2
 SENTINELS = 100
@@ -71,7 +71,7 @@ class Vocabulary:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         with reading(path, "a SentencePiece model"):
-            content = Path(path).read_bytes()
+            content = location(path).read_bytes()
             sentencepiece.SentencePieceProcessor().load_from_serialized_proto(content)
         return cls.from_proto(ModelProto.FromString(content))
 

@@ -72,6 +72,14 @@ class Batch(NamedTuple):
         without_images = set() if self.inputs.pixels.size else {"vision_encoder"}
         return {"decoder" if self.draws else "vision_decoder", *without_images}
 
+    @property
+    def padding_share(self) -> _Array:
+        """Of the positions that hold no patch, in the encoder and in the decoder."""
+        inputs, codes = self.inputs, self.characters.codes
+        padding = (~inputs.mask).sum() + (~self.target_mask).sum() + (codes < 0).sum()
+        text = (inputs.tokens >= 0).sum() + self.target_mask.sum() + (codes >= 0).sum()
+        return padding / (padding + text)
+
 
 class Shape(NamedTuple):
     """The lengths of the encoder's sequence, and of the targets or the characters."""
@@ -96,6 +104,21 @@ class Collator:
         patches = patch_count(self.image_size) if has_image and not self.dual else 0
         return Shape(lengths.inputs + patches, lengths.characters if draws else lengths.targets)
 
+    def visible(self, example: Example) -> int:
+        """The patches that an encoder takes, in whole quarters of the page to make few shapes."""
+        count = patch_count(self.image_size) if example.image is not None else 0
+        if self.dual and example.draws:
+            count -= example.masked_patches.sum()
+            return next(size for size in self.visible_sizes if size >= count)
+        return count
+
+    @property
+    def visible_sizes(self) -> list[int]:
+        """What `visible` can be for an example that draws."""
+        count = patch_count(self.image_size)
+        quarters = (1, 2, 3, 4) if self.dual else (4,)
+        return [min(-(-count // 4) * each, count) for each in quarters]
+
     def lay_out(self, example: Example) -> tuple[np.ndarray, np.ndarray]:
         """Each position's patch and box: the paper's layout-induced pairing of text and vision."""
         boxes = example.boxes
@@ -112,13 +135,14 @@ class Collator:
         patches = np.concatenate([np.where(on_page, picked, ABSENT), unpicked])
         return patches, np.vstack([boxes, patch_boxes(grid)[unpicked]])
 
-    def __call__(self, examples: Sequence[Example], shape: Shape) -> Batch:
-        """The examples must all have text targets, or all draw."""
+    def __call__(self, examples: Sequence[Example], shape: Shape, visible: int = 0) -> Batch:
+        """The examples must all have text targets, or all draw. `visible` pads their patches."""
+        visible = max([visible, *map(self.visible, examples)])
         draws = any(example.draws for example in examples)
         target_length, character_count = (0, shape.decoder) if draws else (shape.decoder, 0)
         targets = [example.targets for example in examples]
         return Batch(
-            self._inputs(examples, shape.encoder, draws),
+            self._inputs(examples, shape.encoder, visible, draws),
             _padded(targets, (target_length,), 0, np.int32),
             _padded([np.ones(len(own)) for own in targets], (target_length,), False, bool),
             Characters(
@@ -127,8 +151,10 @@ class Collator:
             ),
         )
 
-    def _inputs(self, examples: Sequence[Example], length: int, draws: bool) -> Inputs:
-        size = (self.image_size or 0) if any(e.image is not None for e in examples) else 0
+    def _inputs(
+        self, examples: Sequence[Example], length: int, visible: int, draws: bool
+    ) -> Inputs:
+        size = (self.image_size or 0) if visible else 0
         pixels = np.zeros((len(examples), size, size, 3), np.uint8)
         for row, example in enumerate(examples):
             if size and example.image is not None:
@@ -138,6 +164,7 @@ class Collator:
         centres = _padded([_split_centres(own) for own in boxes], (length, 2, 2), 0, np.float32)
         cells = [own.clip(0, 1) * (CELLS - 1) for own in boxes]
         masked = [example.masked_patches for example in examples]
+        unmasked = [_unmasked(example, patch_count(size) * self.dual) for example in examples]
         return Inputs(
             tokens=_padded([example.inputs for example in examples], (length,), ABSENT, np.int32),
             patches=_padded(patches, (length,), ABSENT, np.int32),
@@ -146,7 +173,7 @@ class Collator:
             mask=_padded([np.ones(len(own)) for own in patches], (length,), False, bool),
             pixels=pixels,
             masked_patches=_padded(masked, (patch_count(size) * draws,), False, bool),
-            visible_patches=_visible_patches(examples, patch_count(size) * self.dual),
+            visible_patches=_padded(unmasked, (visible * self.dual,), ABSENT, np.int32),
         )
 
 
@@ -162,17 +189,9 @@ def _split_centres(boxes: np.ndarray) -> np.ndarray:
     return np.stack([coarse, centres - coarse], axis=-1)
 
 
-def _visible_patches(examples: Sequence[Example], count: int) -> np.ndarray:
-    """Padded to whole quarters of the page, so that masks of any size make few shapes."""
-    rows = [
-        np.flatnonzero(~e.masked_patches if e.draws else np.full(count, e.image is not None))
-        for e in (examples if count else ())
-    ]
-    if not rows:
-        return np.zeros((len(examples), 0), np.int32)
-    quarter = -(-count // 4)
-    length = min(-(-max(1, *map(len, rows)) // quarter) * quarter, count)
-    return _padded(rows, (length,), ABSENT, np.int32)
+def _unmasked(example: Example, count: int) -> np.ndarray:
+    seen = ~example.masked_patches if example.draws else np.full(count, example.image is not None)
+    return np.flatnonzero(seen[:count])
 
 
 def _padded(

@@ -1,11 +1,14 @@
 """The few shapes that training batches are padded to, fitted to a sample of the examples."""
 
 import dataclasses
+import functools
 import itertools
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Bool, Int
 
 from udop_jax.models.udop.batch import Batch, Collator, Shape
 from udop_jax.objectives.example import Example, Lengths
@@ -16,11 +19,15 @@ _TOLERATED_PADDING = 0.15
 
 
 class Bucket(NamedTuple):
-    """Each is compiled once."""
+    """Each is compiled once. `visible` is the `Collator`'s, so 0 means no image."""
 
-    has_image: bool
+    visible: int
     draws: bool
     shape: Shape
+
+    def holds(self, other: "Bucket") -> bool:
+        ours, theirs = ((each.visible, *each.shape) for each in (self, other))
+        return self.draws == other.draws and all(map(operator.ge, ours, theirs))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,35 +46,43 @@ class Buckets:
         most: int,
     ) -> Self:
         """Up to `most` shapes for each kind of batch, and a reserve. Examples come with weights."""
-        by_kind: Mapping[tuple[bool, bool], list[tuple[Example, float]]] = {
-            kind: [] for kind in [(False, False), (True, False), (True, True)]
-        }
+        sizes = collator.visible_sizes
+        kinds = [(0, False), (sizes[-1], False), *((size, True) for size in sizes)]
+        by_kind: Mapping[tuple[int, bool], list[tuple[Example, float]]] = {k: [] for k in kinds}
         for example, weight in sample:
-            by_kind[_kind(example, collator)].append((example, weight))
+            by_kind[collator.visible(example), example.draws].append((example, weight))
         buckets = [
-            Bucket(*kind, shape)
-            for kind, own in by_kind.items()
-            for shape in _shapes(own, collator, collator.largest_shape(lengths, *kind), most)
+            Bucket(visible, draws, shape)
+            for (visible, draws), own in by_kind.items()
+            for largest in [collator.largest_shape(lengths, visible > 0, draws)]
+            for shape in _shapes(own, collator, largest, most)
         ]
-        return cls(collator, tuple(sorted(buckets, key=lambda bucket: sum(bucket.shape))))
+        return cls(collator, tuple(sorted(buckets, key=lambda b: (b.visible, sum(b.shape)))))
 
     def number(self, example: Example) -> int:
         """Of the smallest bucket that holds the example."""
-        kind, own = _kind(example, self.collator), self.collator.shape(example)
-        return next(
-            number
-            for number, (*bucket_kind, shape) in enumerate(self.buckets)
-            if tuple(bucket_kind) == kind
-            and own.encoder <= shape.encoder
-            and own.decoder <= shape.decoder
-        )
+        own = Bucket(self.collator.visible(example), example.draws, self.collator.shape(example))
+        return next(number for number, bucket in enumerate(self.buckets) if bucket.holds(own))
+
+    @functools.cached_property
+    def _holds(self) -> Bool[np.ndarray, "buckets buckets"]:
+        return np.array([[one.holds(other) for other in self.buckets] for one in self.buckets])
+
+    def choose(self, waiting: Int[np.ndarray, "hosts buckets"], batch_size: int) -> int | None:
+        """Of the buckets that every host can fill, the one in which the most examples wait.
+
+        Serving the longest queue keeps all queues short, so no length is starved.
+        """
+        can_fill = (waiting @ self._holds.T >= batch_size).all(axis=0)
+        return int(np.where(can_fill, waiting.sum(axis=0), -1).argmax()) if can_fill.any() else None
+
+    def fill(self, number: int, waiting: Sequence[int], batch_size: int) -> list[int]:
+        """Which of the waiting examples to take: the bucket's own, then the largest that fit."""
+        fitting = (place for place, own in enumerate(waiting) if self._holds[number, own])
+        return sorted(fitting, key=lambda place: -waiting[place])[:batch_size]
 
     def collate(self, examples: Sequence[Example], number: int) -> Batch:
-        return self.collator(examples, self.buckets[number].shape)
-
-
-def _kind(example: Example, collator: Collator) -> tuple[bool, bool]:
-    return example.image is not None and collator.image_size is not None, example.draws
+        return self.collator(examples, self.buckets[number].shape, self.buckets[number].visible)
 
 
 def _shapes(
@@ -99,11 +114,3 @@ def _shapes(
     # An example a little beyond the sample's need not pay for the largest shape.
     reserve = Shape(*np.minimum(rounded.max(axis=0) * 2, largest).tolist())
     return shapes if most == 1 or reserve in shapes else [*shapes, reserve]
-
-
-def padding_share(batch: Batch) -> float:
-    """Of the positions that hold no patch, in the encoder and in the decoder."""
-    inputs, codes = batch.inputs, batch.characters.codes
-    padding = (~inputs.mask).sum() + (~batch.target_mask).sum() + (codes < 0).sum()
-    text = (inputs.tokens >= 0).sum() + batch.target_mask.sum() + (codes >= 0).sum()
-    return float(padding / (padding + text))

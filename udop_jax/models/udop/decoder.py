@@ -8,11 +8,12 @@ from flax import nnx
 from jaxtyping import Array, Int
 
 from udop_jax.layers import transformer
-from udop_jax.layers.attention import Mask
+from udop_jax.layers.bias import LookUp, SummedBias
+from udop_jax.layers.distances import BUCKETS, causal_buckets
 from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import RMSNorm
-from udop_jax.layers.relative_bias import BUCKETS, RelativeBias, causal_buckets
+from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import Cache, DecoderLayer, KeysValues, Memory, States
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import SEQUENCE_LIMIT, Encoded
@@ -32,21 +33,21 @@ class Decoder(nnx.Module):
         )
         self.final_norm = RMSNorm(config.width)
 
-    def _causal(self, positions: Int[Array, " queries"], length: int) -> tuple[Mask, RelativeBias]:
+    def _causal(self, positions: Int[Array, " queries"], length: int, mode: Mode) -> Pattern:
         offsets = (jnp.arange(length) - positions[:, None])[None]
-        buckets = causal_buckets(offsets, SEQUENCE_LIMIT)
-        return offsets <= 0, RelativeBias(self.sequence_bias[...], buckets)
+        bias = LookUp(self.sequence_bias[...], causal_buckets(offsets, SEQUENCE_LIMIT))
+        return Pattern.biased(offsets <= 0, SummedBias([bias]), mode)
 
     def _output(self, x: States) -> States:
         return self.final_norm(x) * self.shape.width**-0.5
 
     def __call__(self, x: States, encoded: Encoded, mode: Mode) -> States:
         """All positions at once."""
-        mask, bias = self._causal(jnp.arange(x.shape[1]), x.shape[1])
+        causal = self._causal(jnp.arange(x.shape[1]), x.shape[1], mode)
 
         def apply(layer: DecoderLayer, x: States, mode: Mode) -> States:
             source = layer.cross_attention.keys_values(encoded.states, mode)
-            return layer(x, mask, bias, Memory(source, encoded.mask[:, None]), mode)[0]
+            return layer(x, causal, Memory(source, Pattern(encoded.mask[:, None])), mode)[0]
 
         x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
         return mode.dropout(self._output(x))
@@ -58,11 +59,11 @@ class Decoder(nnx.Module):
         sources = jax.tree.map(lambda x: x.astype(mode.dtype), sources)
 
         def step(x: States, position: Int[Array, ""], past: Past) -> tuple[States, Past]:
-            mask, bias = self._causal(position[None], length)
+            causal = self._causal(position[None], length, mode)
             present = []
             for layer, source, own in zip(layers, sources, past, strict=True):
-                memory = Memory(source, encoded.mask[:, None])
-                x, own = layer(x, mask, bias, memory, mode, Cache(own, position))
+                memory = Memory(source, Pattern(encoded.mask[:, None]))
+                x, own = layer(x, causal, memory, mode, Cache(own, position))
                 present.append(own)
             return self._output(x), present
 

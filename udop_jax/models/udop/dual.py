@@ -7,11 +7,13 @@ from jaxtyping import Array, Float32
 
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.layers import transformer
+from udop_jax.layers.bias import LookUp, SummedBias
+from udop_jax.layers.distances import BUCKETS, offsets, page_buckets
 from udop_jax.layers.linear import Linear, normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.patches import PATCH_VALUES, normalised, patchify, sine_positions
-from udop_jax.layers.relative_bias import BUCKETS, offsets, page_bias, summed
+from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import EncoderLayer, States
 from udop_jax.models.udop.batch import ABSENT, Inputs, patch_boxes
 from udop_jax.models.udop.config import UdopConfig, VisionEncoderConfig
@@ -46,10 +48,13 @@ class VisionEncoder(nnx.Module):
         boxes = jnp.pad(jnp.asarray(patch_boxes(grid))[visible], [(0, 0), (1, 0), (0, 0)])
         centres = (boxes[..., :2] + boxes[..., 2:]) / 2
         tables = enumerate([self.horizontal_bias, self.vertical_bias])
-        bias = summed([page_bias(own[...], offsets(centres[..., axis])) for axis, own in tables])
+        terms = [
+            LookUp(own[...], page_buckets(offsets(centres[..., axis]))) for axis, own in tables
+        ]
+        pattern = Pattern.biased(mask[:, None], SummedBias(terms), mode)
 
         def apply(layer: EncoderLayer, x: States, mode: Mode) -> States:
-            return layer(x, mask[:, None], bias, mode)
+            return layer(x, pattern, mode)
 
         x = transformer.scan(self.layers, apply, x, mode.without_dropout())
         return Encoded(self.final_norm(x), mask, centres)

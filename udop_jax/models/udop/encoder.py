@@ -8,18 +8,13 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float32, Int
 
 from udop_jax.layers import transformer
+from udop_jax.layers.bias import LookUp, SummedBias
+from udop_jax.layers.distances import BUCKETS, offsets, page_buckets, signed_buckets
 from udop_jax.layers.linear import Linear, normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import RMSNorm
 from udop_jax.layers.patches import PATCH_VALUES
-from udop_jax.layers.relative_bias import (
-    BUCKETS,
-    RelativeBias,
-    offsets,
-    page_bias,
-    signed_buckets,
-    summed,
-)
+from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import EncoderLayer, States
 from udop_jax.models.udop.batch import CELLS, Inputs
 from udop_jax.models.udop.config import UdopConfig
@@ -82,27 +77,26 @@ class Encoder(nnx.Module):
         )
         self.final_norm = RMSNorm(config.width)
 
-    def bias(self, inputs: Inputs) -> RelativeBias:
+    def bias(self, inputs: Inputs) -> SummedBias:
         """By distance across the page, down the page and along the sequence; for all layers."""
-        biases = []
+        terms = []
         for axis, table in enumerate([self.horizontal_bias, self.vertical_bias]):
             coarse, fine = (offsets(inputs.centres[:, axis, part]) for part in range(2))
-            biases.append(page_bias(table[...], coarse + fine))
+            terms.append(LookUp(table[...], page_buckets(coarse + fine)))
         if self.sequence_bias is not None:
             steps = offsets(jnp.arange(inputs.mask.shape[1])[None])
-            biases.append(
-                RelativeBias(self.sequence_bias[...], signed_buckets(steps, SEQUENCE_LIMIT))
-            )
-        return summed(biases)
+            terms.append(LookUp(self.sequence_bias[...], signed_buckets(steps, SEQUENCE_LIMIT)))
+        return SummedBias(terms)
 
     def __call__(self, x: States, inputs: Inputs, mode: Mode) -> Encoded:
         """`x` is what each position holds, without its place."""
         if self.cell_embedding is not None:
             x += self.cell_embedding(jnp.asarray(inputs.cells))
-        bias, mask = self.bias(inputs), jnp.asarray(inputs.mask)
+        mask = jnp.asarray(inputs.mask)
+        pattern = Pattern.biased(mask[:, None], self.bias(inputs), mode)
 
         def apply(layer: EncoderLayer, x: States, mode: Mode) -> States:
-            return layer(x, mask[:, None], bias, mode)
+            return layer(x, pattern, mode)
 
         x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
         centres = jnp.asarray(inputs.centres).sum(axis=2).mT

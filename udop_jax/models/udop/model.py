@@ -14,12 +14,14 @@ from udop_jax.models.udop.batch import ABSENT, Batch, Inputs
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.decoder import Decoder, Past
 from udop_jax.models.udop.encoder import Encoded, Encoder
+from udop_jax.models.udop.flops import training_flops
 from udop_jax.models.udop.vision_decoder import VisionDecoder
 from udop_jax.text.vocabulary import PAD
 
 
 class Udop(nnx.Module):
     def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
         self.token_embedding = normal(rngs, (config.vocabulary_size, config.width), 1.0)
         self.encoder = Encoder(config, rngs)
         self.decoder = Decoder(config, rngs)
@@ -39,6 +41,9 @@ class Udop(nnx.Module):
             x += jnp.where(places != ABSENT, patches, 0)
         return self.encoder(x, inputs, mode)
 
+    def flops(self, batch: Batch) -> Float32[Array, ""]:
+        return training_flops(self.config, batch)
+
     def _embed_tokens(self, inputs: Inputs) -> States:
         embedded = self.token_embedding[...][inputs.tokens]
         return jnp.where((inputs.tokens != ABSENT)[..., None], embedded, 0)
@@ -48,7 +53,8 @@ class Udop(nnx.Module):
         embedding, targets = self.token_embedding[...], jnp.asarray(batch.targets)
         previous = jnp.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
         states = self.decoder(embedding[previous], self.encode(batch.inputs, mode), mode)
-        return output.token_scores(states, embedding, targets, mode.dtype)
+        head = mode.placement.constrain(embedding, "vocabulary")
+        return output.token_scores(states, head, targets, mode.dtype)
 
     def start_decoding(
         self,

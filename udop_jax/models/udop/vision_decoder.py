@@ -9,13 +9,14 @@ from jaxtyping import Array, Float, Float32
 
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.layers import transformer
+from udop_jax.layers.bias import GridBias
 from udop_jax.layers.linear import Linear, normal
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import LayerNorm
 from udop_jax.layers.patches import PATCH_VALUES, normalised, sine_positions
-from udop_jax.layers.relative_bias import RelativeBias
+from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import DecoderLayer, Memory, States
-from udop_jax.models.udop.batch import ABSENT, CELLS, Characters, patch_boxes
+from udop_jax.models.udop.batch import ABSENT, CELLS, Characters
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
 from udop_jax.models.udop.encoder import CellEmbedding, Encoded
 
@@ -90,20 +91,20 @@ class VisionDecoder(nnx.Module):
         self.output = Linear(own.width, PATCH_VALUES, rngs, biased=True, gain=0.1)
         self.output.bias = nnx.Param(normalised(jnp.full(PATCH_VALUES, 240)))  # Blank paper.
 
-    def _bias(self, grid: int, encoded: Encoded, characters: Characters) -> RelativeBias:
+    def _bias(self, grid: int, encoded: Encoded, characters: Characters) -> GridBias:
         """By a key's offset from the patch, with one table for states and one for characters."""
         keys = jnp.concatenate([encoded.centres, _centres(jnp.asarray(characters.boxes))], axis=1)
-        queries = _centres(jnp.asarray(patch_boxes(grid)))
+        middles = (jnp.arange(grid)[:, None] + 0.5) / grid
         across, down = (
-            jnp.round((keys[:, None, :, axis] - queries[:, None, axis]) * grid * PATCH_SIZE / _STEP)
+            jnp.round((keys[:, None, :, axis] - middles) * grid * PATCH_SIZE / _STEP)
             .clip(-_REACH, _REACH)
             .astype(jnp.int16)
             + _REACH
             for axis in range(2)
         )
         is_character = np.arange(keys.shape[1]) >= encoded.centres.shape[1]
-        buckets = (down + is_character * np.int16(_SIDE)) * _SIDE + across
-        return RelativeBias(self.offset_bias[...], buckets)
+        table = self.offset_bias[...].reshape(2 * _SIDE, _SIDE, -1)
+        return GridBias(table, down + is_character * np.int16(_SIDE), across)
 
     def __call__(
         self, queries: States, encoded: Encoded, characters: Characters, mode: Mode
@@ -117,13 +118,12 @@ class VisionDecoder(nnx.Module):
             ],
             axis=1,
         )
-        memory_mask = jnp.concatenate([encoded.mask, characters.codes != ABSENT], axis=1)[:, None]
-        everything = jnp.ones((1, 1, grid * grid), bool)
-        bias = self._bias(grid, encoded, characters)
+        mask = jnp.concatenate([encoded.mask, characters.codes != ABSENT], axis=1)[:, None]
+        pattern = Pattern.biased(mask, self._bias(grid, encoded, characters), mode)
 
         def apply(layer: DecoderLayer, x: States, mode: Mode) -> States:
-            source = Memory(layer.cross_attention.keys_values(memory, mode), memory_mask, bias)
-            return layer(x, everything, None, source, mode)[0]
+            source = Memory(layer.cross_attention.keys_values(memory, mode), pattern)
+            return layer(x, Pattern(), source, mode)[0]
 
         x = queries + sine_positions(grid, queries.shape[-1])
         x = transformer.scan(self.layers, apply, x, mode.without_dropout())

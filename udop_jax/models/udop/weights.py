@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from udop_jax.models.protocol import Weights
+from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.dual import Dual
 from udop_jax.models.udop.model import Udop
@@ -27,9 +27,14 @@ def weight_shapes(config: UdopConfig) -> Weights:
     return nnx.to_pure_dict(_abstract(config)[1])
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def initial_weights(config: UdopConfig, seed: int) -> Weights:
+def _drawn(config: UdopConfig, seed: int) -> Weights:
     return nnx.to_pure_dict(nnx.state(_module(config, nnx.Rngs(jax.random.key(seed, impl="rbg")))))
+
+
+def initial_weights(config: UdopConfig, seed: int, sharder: Sharder | None = None) -> Weights:
+    """The same values however they are sharded."""
+    shardings = sharder and sharder(weight_shapes(config))
+    return jax.jit(_drawn, static_argnums=0, out_shardings=shardings)(config, seed)
 
 
 def bind(config: UdopConfig, weights: Weights) -> Udop:

@@ -1,0 +1,81 @@
+"""The processes of one job. JAX's runtime connects them; this is how they agree on things."""
+
+import os
+import re
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from numpy.typing import ArrayLike
+
+from udop_jax.errors import UdopError, first_line
+
+_SHUTDOWN_SECONDS = 20
+
+
+def join(coordinator_address: str, process_count: int, process_index: int) -> None:
+    """Waits for all the processes. Call it before anything else uses JAX."""
+    if not re.fullmatch(r"\S+:\d{1,5}", coordinator_address):
+        raise UdopError(f"the coordinator's address must be HOST:PORT, not '{coordinator_address}'")
+    if process_index not in range(process_count):
+        raise UdopError(
+            f"the index of one of {process_count} processes cannot be {process_index}; "
+            "they count from 0"
+        )
+    is_local = coordinator_address.startswith(("localhost:", "127.", "[::1]"))
+    _initialize(
+        coordinator_address=coordinator_address,
+        num_processes=process_count,
+        process_id=process_index,
+        cluster_detection_method="deactivate",  # Or JAX would ask a cloud's metadata server.
+        coordinator_bind_address=coordinator_address if is_local else None,
+    )
+
+
+def join_slurm() -> None:
+    """Each task takes the one GPU that has its number within the node."""
+    if "SLURM_STEP_NODELIST" not in os.environ:
+        raise UdopError(
+            "not started by Slurm's srun; "
+            "give --coordinator_address, --process_count and --process_index"
+        )
+    _initialize(cluster_detection_method="slurm")
+
+
+def join_tpu() -> None:
+    """Asks Google Cloud's metadata server for the other hosts of the slice."""
+    _initialize()
+
+
+def _initialize(**options: object) -> None:
+    # JAX's own handler would swallow a SIGTERM that comes before the first step.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(shutdown_timeout_seconds=_SHUTDOWN_SECONDS, **options)  # type: ignore[arg-type]
+    except (ValueError, RuntimeError) as error:
+        raise UdopError(f"could not join the other hosts: {first_line(error)}") from error
+
+
+def check_joined() -> None:
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        raise UdopError(f"this TPU slice has {jax.process_count()} hosts; give --multiprocess_tpu")
+
+
+def is_primary() -> bool:
+    """The primary host writes all that is not sharded."""
+    return jax.process_index() == 0
+
+
+def gathered(own: ArrayLike) -> np.ndarray:
+    """Every host's value, stacked. All hosts must call it, in the same order."""
+    if jax.process_count() == 1:
+        return np.asarray(own)[None]
+    return np.asarray(multihost_utils.process_allgather(np.asarray(own)))
+
+
+def anywhere(condition: bool) -> bool:
+    return bool(gathered(condition).any())
+
+
+def wait_for_all() -> None:
+    gathered(True)
