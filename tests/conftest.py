@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -93,6 +94,12 @@ def t5():
     if not os.environ.get("UDOP_TEST_HUB"):
         pytest.skip("set UDOP_TEST_HUB=1 to download T5-small")
     return "google-t5/t5-small"
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as own:
+        yield own
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """Builders that several test files share."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import jax
@@ -21,6 +24,8 @@ VISION_DECODER, VISION_ENCODER = (
     VisionDecoderConfig(32, 4, 48, 1),
     VisionEncoderConfig(24, 2, 48, 1),
 )
+
+SHORT_COMPILES = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
 
 # A model and batches so small that a training run is mostly start-up.
 QUICK = [
@@ -121,8 +126,37 @@ def udop(*arguments, timeout=600, **options):
     )
 
 
+class Process(subprocess.Popen):
+    """A command in the background. Leaving its `with` block kills it."""
+
+    def __init__(self, arguments, environment=None):
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        environment = os.environ | SHORT_COMPILES | (environment or {})
+        super().__init__(command(*arguments), env=environment, stdout=self._log, stderr=self._log)
+
+    @property
+    def output(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def status(self):
+        return self.wait(300)
+
+    def until(self, condition):
+        deadline = time.monotonic() + 300
+        while not condition():
+            assert self.poll() is None and time.monotonic() < deadline, self.output
+            time.sleep(0.02)
+
+    def __exit__(self, *_):
+        self.kill()
+        self.wait()
+
+
 def rows(file):
-    return [json.loads(line) for line in Path(file).read_text().splitlines()]
+    """The whole ones, of a file that may still be written, or not yet."""
+    lines = Path(file).read_text().split("\n")[:-1] if Path(file).exists() else []
+    return list(map(json.loads, lines))
 
 
 def losses(model_dir):

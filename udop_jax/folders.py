@@ -28,6 +28,10 @@ def location(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser()
 
 
+def own_compile_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", "xla").expanduser()
+
+
 def remove_folder(folder: Path) -> None:
     if is_remote(folder):
         epath.Path(folder).rmtree()

@@ -12,7 +12,6 @@ from udop_jax.layers.distances import causal_buckets, signed_buckets
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.pattern import Pattern
 
-
 BY_XLA = functools.partial(jax.nn.dot_product_attention, implementation="xla")
 
 

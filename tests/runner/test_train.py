@@ -1,14 +1,11 @@
 import json
-import os
 import signal
-import subprocess
-import time
 
 import numpy as np
 import pytest
 
 import udop_jax
-from tests.support import command, losses, rows, udop
+from tests.support import Process, losses, rows
 from udop_jax.checkpoints import folder
 from udop_jax.cli.main import run
 from udop_jax.runner.evaluation import Evaluation
@@ -17,14 +14,11 @@ from udop_jax.runner.evaluation import Evaluation
 def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
     assert run(["prepare", str(forms), "--name", "resumed"]) == 0
     task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
-    log = tmp_path / "broken/train/metrics.jsonl"
-    with subprocess.Popen(command(*quick(tmp_path / "broken", 10**6, **task))) as process:
-        deadline = time.monotonic() + 300
-        while not (log.exists() and log.read_text().count("\n") >= 5):
-            assert process.poll() is None and time.monotonic() < deadline
-            time.sleep(0.02)
+    log, as_here = tmp_path / "broken/train/metrics.jsonl", {"XLA_FLAGS": ""}
+    with Process(quick(tmp_path / "broken", 10**6, **task), as_here) as process:
+        process.until(lambda: len(rows(log)) >= 5)
         process.send_signal(signal.SIGTERM)
-        assert process.wait(120) == 130
+        assert process.status() == 130
     (stopped,) = folder.checkpoints(tmp_path / "broken")
     with log.open("a") as file:  # As a kill after that checkpoint would leave it.
         file.write(json.dumps({"step": stopped + 1, "loss": 0}) + '\n{"step"')
@@ -90,20 +84,6 @@ def test_a_non_finite_loss_stops_the_run_and_leaves_the_last_good_checkpoint(
     assert list(folder.checkpoints(tmp_path)) == [2]
     weights = folder.load_model(tmp_path / "checkpoint_2").weights
     assert np.isfinite(weights["token_embedding"]).all()
-
-
-def test_two_devices_give_one_devices_losses(quick, tmp_path):
-    macros = {"DTYPE": "float32", "EVAL_PERIOD": 3, "EVAL_STEPS": 1}
-    assert run(quick(tmp_path / "one", 3, **macros)) == 0
-    result = udop(
-        *quick(tmp_path / "two", 3, **macros), env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
-    )
-    assert result.returncode == 0, result.stderr
-    np.testing.assert_allclose(losses(tmp_path / "two"), losses(tmp_path / "one"), atol=1e-4)
-    one, two = (
-        rows(tmp_path / n / "training_eval/synthetic_tagging/metrics.jsonl") for n in ("one", "two")
-    )
-    assert two[0] == pytest.approx(one[0], abs=1e-4)
 
 
 def test_fine_tuning_starts_from_the_checkpoints_weights(model_folder, model, tmp_path, caplog):

@@ -8,7 +8,6 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from udop_jax import __version__
@@ -25,6 +24,7 @@ from udop_jax.cli import (
     train,
 )
 from udop_jax.errors import UdopError, unknown
+from udop_jax.folders import own_compile_cache
 
 _COMMANDS = {
     "demo": demo,
@@ -79,8 +79,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _set_up_process() -> None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", "xla").expanduser()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_compile_cache()))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
     logging.getLogger("absl").setLevel(logging.CRITICAL)

@@ -38,7 +38,7 @@ def _score(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> Ar
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode", "beams"))
-def _decode(
+def decode_batch(
     weights: Weights,
     batch: Batch,
     choices: Array | None,
@@ -118,7 +118,7 @@ class Engine:
         config = self.model.manifest.architecture
         results = {}
         for places, batch in self._batches(examples, beams):
-            outputs = _decode(self.model.weights, batch, allowed, config, self.mode, beams)
+            outputs = decode_batch(self.model.weights, batch, allowed, config, self.mode, beams)
             for place, tokens, scores in zip(places, *jax.device_get(outputs), strict=False):
                 end = [*tokens.tolist(), EOS].index(EOS) + 1
                 results[place] = Decoded(tokens[:end], scores[:end])

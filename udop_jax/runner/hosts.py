@@ -9,6 +9,7 @@ from jax.experimental import multihost_utils
 from numpy.typing import ArrayLike
 
 from udop_jax.errors import UdopError, first_line
+from udop_jax.folders import own_compile_cache
 
 _SHUTDOWN_SECONDS = 20
 
@@ -54,6 +55,11 @@ def _initialize(**options: object) -> None:
         jax.distributed.initialize(shutdown_timeout_seconds=_SHUTDOWN_SECONDS, **options)  # type: ignore[arg-type]
     except (ValueError, RuntimeError) as error:
         raise UdopError(f"could not join the other hosts: {first_line(error)}") from error
+    # Hosts can deadlock if some load a program that others compile. Only the primary writes to
+    # the cache, so it must be a shared one; and on CPUs each host has its own keys.
+    is_private = jax.config.values["jax_compilation_cache_dir"] == str(own_compile_cache())
+    if is_private or jax.default_backend() == "cpu":
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def check_joined() -> None:
