@@ -36,7 +36,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         url = urlsplit(self.path)
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            body = b"".join(iter(self.chunk, b""))
+        else:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with self.server.lock:
             status, content, headers = self.outcome(url.path, dict(parse_qsl(url.query)), body)
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -48,6 +51,9 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PUT = do_DELETE = answer  # noqa: N815
 
+    def chunk(self):
+        return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
+
     def outcome(self, path, query, body):
         objects = self.server.objects
         parts = re.fullmatch(rf"(?:(?:/upload)?/storage/v1/b)?/{NAME}(/o\b)?/?(.*)", path)
@@ -55,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             return 404, {}, {}
         source, _, copy = map(unquote, parts[2].partition(f"/rewriteTo/b/{NAME}/o/"))
         name = source or query.get("name")
-        if not name:
+        if not name or path.endswith("/storageLayout"):
             return 200, self.listing(query) if parts[1] else {"name": NAME}, {}
         generation = str(objects[name][0] if name in objects else 0)
         if query.get("ifGenerationMatch", generation) != generation:

@@ -28,6 +28,10 @@ def location(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser()
 
 
+def absolute(path: Path) -> Path:
+    return path if is_remote(path) else path.resolve()
+
+
 def own_compile_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", "xla").expanduser()
 

@@ -17,7 +17,7 @@ from jax.sharding import SingleDeviceSharding
 
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.errors import UdopError, first_line, reading
-from udop_jax.folders import is_remote, new_folder
+from udop_jax.folders import absolute, is_remote, new_folder
 from udop_jax.models.protocol import Sharder
 from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.text.vocabulary import Vocabulary
@@ -112,7 +112,7 @@ def restore_arrays(path: Path, shapes: Any, shardings: Any) -> Any:
     )
     try:
         with ocp.StandardCheckpointer() as checkpointer:
-            return checkpointer.restore(path.resolve(), target)
+            return checkpointer.restore(absolute(path), target)
     except Exception as error:  # Orbax wraps read errors in plain `Exception`.
         cause = first_line(error)
         raise UdopError(f"{path}: damaged, or not what the config describes: {cause}") from error

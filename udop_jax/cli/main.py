@@ -75,6 +75,10 @@ def run(argv: Sequence[str]) -> int:
         print(f"udop {arguments.command}: {cause}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
+    except Exception as error:  # What a bucket refuses comes in TensorFlow's own classes.
+        if not (type(error).__module__.startswith("tensorflow") and "gs://" in str(error)):
+            raise
+        print(f"udop {arguments.command}: {' '.join(str(error).split())}", file=sys.stderr)
     return 1
 
 

@@ -19,7 +19,7 @@ import orbax.checkpoint as ocp
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError, first_line, reading
-from udop_jax.folders import is_remote, remove_folder
+from udop_jax.folders import absolute, is_remote, remove_folder
 from udop_jax.runner import hosts
 from udop_jax.runner.data import DataSettings, Position
 from udop_jax.runner.partitioning import DataShard
@@ -70,7 +70,7 @@ class Checkpointer:
 
     def __init__(self, model_dir: Path, keep: int, always: Set[int], shard: DataShard) -> None:
         """Keeps the latest `keep` checkpoints, the best, and those of the steps in `always`."""
-        self._model_dir, self._keep, self._always = model_dir.resolve(), keep, always
+        self._model_dir, self._keep, self._always = absolute(model_dir), keep, always
         self._shard = shard
         self._orbax = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
         self._background = ThreadPoolExecutor(1)

@@ -110,7 +110,8 @@ class Lease:
 
     def _write(self) -> None:
         with new_file(self._file) as partial:
-            partial.write_text(f"{self._name} {time.time()}")
+            # Always of one length, since TensorFlow remembers an object's size for some seconds.
+            partial.write_text(f"{self._name} {time.time_ns():020}")
 
     def __enter__(self) -> "Lease":
         if found := self._content():
