@@ -185,12 +185,12 @@ def scan(
     graph, weights = nnx.split(layers)
 
     def step(x: States, layer: tuple[nnx.State, Array]) -> tuple[States, None]:
-        x = mode.placement.constrain(x, "batch")
         return apply(nnx.merge(graph, layer[0]), x, mode.for_layer(layer[1])), None
 
     if mode.remat in _KEPT_BY_POLICY:
         policy = jax.checkpoint_policies.save_only_these_names(*_KEPT_BY_POLICY[mode.remat])
         step = jax.checkpoint(step, prevent_cse=False, policy=policy)
+    x = mode.placement.constrain(x, "batch")
     return jax.lax.scan(step, x, (weights, jnp.arange(_depth(weights))))[0]
 
 

@@ -115,6 +115,8 @@ class TrainStep:
                 return self.loss(self.bind(weights | used), own, mode, batch)
 
             gradients, metrics = jax.grad(loss, has_aux=True)(used)
+            # Or the stored sharding would spread back into the embeddings' look-ups.
+            gradients = partitioning.constrained(placement, gradients, in_use=True)
             return partitioning.constrained(placement, gradients), metrics
 
         rows, count = jnp.arange(len(batch.targets)), self.microbatches(len(batch.targets))

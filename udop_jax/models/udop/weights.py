@@ -28,11 +28,11 @@ def weight_shapes(config: UdopConfig) -> Weights:
 
 
 def _drawn(config: UdopConfig, seed: int) -> Weights:
-    return nnx.to_pure_dict(nnx.state(_module(config, nnx.Rngs(jax.random.key(seed, impl="rbg")))))
+    return nnx.to_pure_dict(nnx.state(_module(config, nnx.Rngs(jax.random.key(seed)))))
 
 
 def initial_weights(config: UdopConfig, seed: int, sharder: Sharder | None = None) -> Weights:
-    """The same values however they are sharded."""
+    """Each device draws only its own part, and the values do not depend on the mesh."""
     shardings = sharder and sharder(weight_shapes(config))
     return jax.jit(_drawn, static_argnums=0, out_shardings=shardings)(config, seed)
 
