@@ -21,14 +21,14 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import sides
 
 from udop_jax.errors import first_line
-from udop_jax.runner.chips import GPU_MEMORY_SHARE, chip_of
+from udop_jax.runner.chips import GPU_MEMORY_SHARE, chip_of, claim_gpu_memory
 
 Row = dict[str, Any]
 Report = Callable[[Row], None]
@@ -57,8 +57,12 @@ def _attempt(report: Report, row: Row, measure: Callable[[], Row]) -> None:
         report(row | {"error": f"{type(error).__name__}: {first_line(error)}"})
 
 
-def ours(report: Report, size: str | None, image_sizes: list[int], parts: list[str]) -> None:
-    os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(GPU_MEMORY_SHARE))
+def ours(
+    report: Report, size: str | None, image_sizes: list[int], parts: list[str], patience: float
+) -> None:
+    """What has not compiled after `patience` seconds is left out."""
+    deadline = time.monotonic() + patience
+    claim_gpu_memory()
     import attention_check
     import jax
 
@@ -81,25 +85,25 @@ def ours(report: Report, size: str | None, image_sizes: list[int], parts: list[s
     width, heads, feed_forward, layers = SIZES[size].values()
     config = UdopConfig(width, heads, 64, feed_forward, layers, layers, vision_decoder=None)
     makers = {"train": sides.our_training, "predict": sides.our_prediction}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:  # Compiling is most of the time.
-        compiling = {
-            (part, image_size, mode.attention): pool.submit(
-                makers[part], Manifest(config, image_size, sides.LENGTHS), mode, batch
-            )
-            for part in makers
-            if part in parts
-            for image_size, batch in batches.items()
-            for mode in modes
-        }
-        checked = [*modes, Mode("float32"), Mode(attention="dense")]
-        checked += [Mode("bfloat16", platform="gpu")] * on_cpu
-        side = 12 if on_cpu else 34
-        all_checks = attention_check.checks(list(dict.fromkeys(checked)), side)
-        for case, mode, errors in all_checks if "attention" in parts else ():
-            name = f"{mode.attention}/{mode.dtype}/{mode.platform}"
-            limit = attention_check.TOLERANCE[mode.dtype]
-            row = {"part": "attention", "case": case, "side": name, "limit": limit}
-            pool.submit(_attempt, report, row, lambda errors=errors: {"errors": errors()})
+    pool = ThreadPoolExecutor(os.cpu_count())  # Compiling is most of the time.
+    compiling = {
+        (part, image_size, mode.attention): pool.submit(
+            makers[part], Manifest(config, image_size, sides.LENGTHS), mode, batch
+        )
+        for mode in modes
+        for part in makers
+        if part in parts
+        for image_size, batch in batches.items()
+    }
+    checked = [*modes, Mode("float32"), Mode(attention="dense")]
+    checked += [Mode("bfloat16", platform="gpu")] * on_cpu
+    checks = attention_check.checks(list(dict.fromkeys(checked)), side=12 if on_cpu else 34)
+    for case, mode, errors in checks if "attention" in parts else ():
+        name = f"{mode.attention}/{mode.dtype}/{mode.platform}"
+        limit = attention_check.TOLERANCE[mode.dtype]
+        row = {"part": "attention", "case": case, "side": name, "limit": limit}
+        _attempt(report, row, lambda errors=errors: {"errors": errors()})
+    wait(compiling.values(), deadline - time.monotonic())
 
     def measure(compiled: sides.Compiled, batch: int) -> Row:
         row = _timing(compiled.start(initial_weights(config, 0)), batch)
@@ -109,7 +113,7 @@ def ours(report: Report, size: str | None, image_sizes: list[int], parts: list[s
 
     for (part, image_size, attention), own in compiling.items():
         row = {"part": part, "image_size": image_size, "side": f"udop-jax/{attention}"}
-        _attempt(report, row, lambda own=own, n=batches[image_size]: measure(own.result(), n))
+        _attempt(report, row, lambda own=own, n=batches[image_size]: measure(own.result(0), n))
 
 
 def theirs(report: Report, setting: Row, parts: list[str]) -> None:
@@ -178,6 +182,9 @@ def collected(side: Callable[..., None], arguments: tuple[Any, ...], deadline: f
 
 def _reporting(side: Callable[..., None], results: Any, *arguments: Any) -> None:
     side(results.put, *arguments)
+    results.close()
+    results.join_thread()
+    os._exit(0)  # Without waiting for a compilation that was given up.
 
 
 def has_failed(row: Row) -> bool:
@@ -232,9 +239,8 @@ def main() -> None:
 
     started, seconds, parts = time.monotonic(), 60 * arguments.minutes, arguments.only or parts
     chosen = (arguments.size, arguments.image_size or list(BATCHES_IN_80_GB), parts)
-    rows = collected(ours, chosen, started + 0.7 * seconds)
-    can_compare = "transformers" in installed and rows[0].get("platform") in ("cpu", "gpu")
-    if can_compare and parts != ["attention"]:
+    rows = collected(ours, (*chosen, 0.5 * seconds), started + 0.7 * seconds)
+    if rows[0].get("platform") in ("cpu", "gpu") and parts != ["attention"]:
         rows += collected(theirs, (rows[0], parts), started + seconds)
     print(*comparisons(rows), f"Took {time.monotonic() - started:.0f} s.", sep="\n")
     if arguments.json:

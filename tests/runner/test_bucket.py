@@ -37,7 +37,7 @@ def test_a_run_and_its_data_may_be_in_a_bucket(quick, forms, tmp_path):
         assert [row["step"] for row in rows("run/train/metrics.jsonl")] == list(range(1, last + 1))
         assert {name.split("/")[1] for name in objects if name.startswith("run/")} >= {"config.gin"}
         assert {n.split("/")[1] for n in objects if "/checkpoint_" in n} == {f"checkpoint_{last}"}
-        assert "run/.lock" not in objects
+        assert "run/.lease" not in objects
 
         job = ["--gin.MIXTURE_OR_TASK_NAME=far_tagging", f"--gin.CHECKPOINT_PATH={RUN}", DATA]
         udop("eval", *job, f"--gin.EVAL_OUTPUT_DIR={RUN}-scores")

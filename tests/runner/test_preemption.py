@@ -14,7 +14,9 @@ from udop_jax import UdopError
 from udop_jax.checkpoints import folder
 from udop_jax.cli.main import run
 from udop_jax.runner import lock
+from udop_jax.runner.checkpointing import Checkpointer
 from udop_jax.runner.evaluation import Evaluation
+from udop_jax.runner.partitioning import DataShard
 
 
 def latest(model_dir):
@@ -95,16 +97,36 @@ def test_a_save_that_finds_no_room_says_so_and_keeps_the_last_checkpoint(quick, 
 
 
 @pytest.mark.parametrize("best_metric", [None, "loss"])
-def test_sigterm_cuts_an_evaluation_short_and_saves(quick, tmp_path, monkeypatch, best_metric):
+def test_sigterm_cuts_an_evaluation_short_and_the_next_run_makes_up_for_it(
+    quick, tmp_path, monkeypatch, best_metric
+):
     def loss(self, most, whole=Evaluation.loss):
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
         return whole(self, most)
 
     monkeypatch.setattr(Evaluation, "loss", loss)
-    assert run(quick(tmp_path, 9, EVAL_PERIOD=2, EVAL_STEPS=1, BEST_METRIC=best_metric)) == 130
+    assert (
+        run(
+            quick(
+                tmp_path,
+                2 if best_metric else 9,
+                EVAL_PERIOD=2,
+                EVAL_STEPS=1,
+                BEST_METRIC=best_metric,
+            )
+        )
+        == 130
+    )
     assert list(folder.checkpoints(tmp_path)) == [2]
     assert not (tmp_path / "training_eval").exists()
+
+    monkeypatch.undo()
+    assert run(quick(tmp_path, 2, EVAL_PERIOD=2, EVAL_STEPS=1, BEST_METRIC=best_metric)) == 0
+    (row,) = rows(tmp_path / "training_eval/synthetic_tagging/metrics.jsonl")
+    progress = folder.read_progress(tmp_path / "checkpoint_2")
+    assert (row["step"], progress["owes_evaluation"]) == (2, False)
+    assert progress["score"] == (best_metric and -row["loss"])
 
 
 def test_resuming_as_another_model_is_refused(quick, model_folder, tmp_path, capsys):
@@ -143,10 +165,30 @@ def test_where_there_are_no_locks_a_lease_refuses_a_second_run(
 def test_a_dead_runs_lease_lapses_and_a_run_that_lost_its_own_saves_nothing(
     without_locks, tmp_path
 ):
-    (tmp_path / lock.LOCK).write_text("a dead run's")
+    (tmp_path / lock.LEASE).write_text("a dead run's")
     with lock.exclusive(tmp_path) as check:
         check()
-        (tmp_path / lock.LOCK).write_text("another run's")
+        (tmp_path / lock.LEASE).write_text("another run's")
         with pytest.raises(UdopError, match="took it over"):
             check()
-    assert (tmp_path / lock.LOCK).read_text() == "another run's"
+    assert (tmp_path / lock.LEASE).read_text() == "another run's"
+
+
+def test_a_lock_that_outlived_its_host_does_not_block_the_restart(tmp_path, monkeypatch):
+    """As NFS keeps it, when a machine vanishes."""
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.1)
+    with (tmp_path / lock.LOCK).open("w") as stale:
+        fcntl.flock(stale, fcntl.LOCK_EX)
+        (tmp_path / lock.LEASE).write_text("a-lost-host 1 2")
+        with lock.exclusive(tmp_path) as check:
+            check()
+            assert "a-lost-host" not in (tmp_path / lock.LEASE).read_text()
+
+
+def test_only_a_checkpoints_own_state_makes_it_a_leftover(tmp_path, monkeypatch):
+    kept = {"checkpoint_1", "checkpoint_1_mine", "notes.orbax-checkpoint-tmp"}
+    for name in (*kept, "checkpoint_2.orbax-checkpoint-tmp"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr(type(tmp_path), "is_dir", lambda _: False)  # As when a request fails.
+    with Checkpointer(tmp_path, 1, set(), DataShard()):
+        assert {path.name for path in tmp_path.iterdir()} == kept

@@ -26,7 +26,7 @@ MANIFEST = "config/model.json"
 VOCABULARY = "config/spiece.model"
 CHECKPOINT_PREFIX = "checkpoint"
 PROGRESS = "run/progress.json"
-COMMITTED = "commit_success.txt"
+COMMITTED, UNFINISHED = "commit_success.txt", ".orbax-checkpoint-tmp"
 
 
 class _FilesHandler(ocp.CheckpointHandler):
@@ -61,24 +61,21 @@ def save_model(model: Model, destination: Path) -> None:
 
 
 def checkpoints(model_dir: Path) -> dict[int, Path]:
-    """A run's finished checkpoints by step.
-
-    On a disk, Orbax gives unfinished ones a longer name. In a bucket it marks the finished ones.
-    """
-    names = (
-        re.fullmatch(rf"{CHECKPOINT_PREFIX}_(\d+)", path.name) for path in _children(model_dir)
-    )
-    found = {int(name[1]): model_dir / name[0] for name in names if name}
-    return {
-        step: path
-        for step, path in found.items()
-        if not is_remote(path) or (path / COMMITTED).exists()
-    }
+    """A run's finished checkpoints by step. A folder that cannot be listed is an error."""
+    steps = ((_step_in(path.name), path) for path in model_dir.iterdir())
+    return {step: path for step, path in steps if step is not None and not is_unfinished(path)}
 
 
-def _children(folder: Path) -> list[Path]:
-    """A bucket's `glob` would list all the objects below it."""
-    return list(folder.iterdir()) if folder.is_dir() else []
+def _step_in(name: str) -> int | None:
+    found = re.fullmatch(rf"{CHECKPOINT_PREFIX}_(\d+)({re.escape(UNFINISHED)}.*)?", name)
+    return int(found[1]) if found else None
+
+
+def is_unfinished(path: Path) -> bool:
+    """On a disk, Orbax gives such a checkpoint a longer name. In a bucket it marks the others."""
+    if _step_in(path.name) is None:
+        return False
+    return UNFINISHED in path.name or (is_remote(path) and not (path / COMMITTED).exists())
 
 
 def read_progress(checkpoint: Path) -> dict[str, Any]:
@@ -101,7 +98,7 @@ def model_folder(path: Path) -> Path | None:
     """`path` if it is a model folder; a run's best checkpoint, or else its last; otherwise None."""
     if (path / "config").is_dir() or (path / "weights").is_dir():
         return path
-    saved = checkpoints(path)
+    saved = checkpoints(path) if path.is_dir() else {}
     return saved[best_step(path) or max(saved)] if saved else None
 
 

@@ -67,7 +67,11 @@ def joined(arguments: argparse.Namespace) -> Iterator[None]:
         hosts.join_tpu()
     if not hosts.is_primary():
         logging.getLogger("udop_jax").setLevel(logging.WARNING)
-    yield
+    try:
+        yield
+    except hosts.Stopped:
+        hosts.wait_for_all()  # The primary may take minutes to remove old checkpoints.
+        raise
     hosts.wait_for_all()
 
 

@@ -100,6 +100,6 @@ def main() -> NoReturn:
     # Every file is closed by now. Tearing down TensorFlow takes seconds, and can hang after Ctrl-C.
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.flush()
-    if jax := sys.modules.get("jax"):
-        jax.distributed.shutdown()  # Other hosts would take a silent exit for a crash.
+    if hosts := sys.modules.get("udop_jax.runner.hosts"):
+        hosts.leave()
     os._exit(status)

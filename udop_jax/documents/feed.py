@@ -9,6 +9,8 @@ from PIL import Image
 from udop_jax.documents.document import Document, Page
 from udop_jax.documents.images import PageImage, encoded, square, upright
 
+_COMPRESSED_FROM = 512  # Pixels. Steps are then slow enough to hide it, and the images large.
+
 
 @dataclasses.dataclass(frozen=True)
 class Feed:
@@ -29,7 +31,8 @@ class Feed:
         if self.jitter:
             document = jittered(document, self.jitter, rng)
         if size := self.image_size:
-            document = _with_images(document, lambda image: encoded(square(image, size)))
+            form = "PNG" if size >= _COMPRESSED_FROM else "BMP"
+            document = _with_images(document, lambda image: encoded(square(image, size), form))
         return document
 
 

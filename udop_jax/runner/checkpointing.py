@@ -6,7 +6,6 @@ A checkpoint counts only once it is whole, and stops counting before any of it i
 import contextlib
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -19,26 +18,27 @@ import orbax.checkpoint as ocp
 from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError, first_line, reading
-from udop_jax.folders import absolute, is_remote, remove_folder
+from udop_jax.folders import absolute, is_remote, new_file, remove_folder
 from udop_jax.runner import hosts
 from udop_jax.runner.data import DataSettings, Position
 from udop_jax.runner.partitioning import DataShard
 
 _POSITION = "data_position_{shard}_{task}.npz"
-_UNFINISHED = ".orbax-checkpoint-tmp"
 
 
 @dataclasses.dataclass
 class Progress:
     """Of the checkpoints with the latest one's `criterion`, the highest `score` is the best.
 
-    `origin` has the settings that the run's first weights and its vocabulary came from.
+    `origin` has the settings that the run's first weights and its vocabulary came from. A step is
+    saved before it is evaluated, so a run that is resumed may still owe its evaluation.
     """
 
     step: int
     data: DataSettings
     origin: dict[str, object]
     criterion: str | None
+    owes_evaluation: bool
     score: float | None = None
 
 
@@ -94,10 +94,26 @@ class Checkpointer:
         )
         self.wait()
         hosts.wait_for_all()
-        path = self._model_dir / f"{folder.CHECKPOINT_PREFIX}_{progress.step}"
+        path = self._path(progress.step)
         with self._saving_to(path):
             self._orbax.save(path, items)
         self._saving = self._background.submit(self._finish, path)
+
+    def record_evaluation(self, step: int, criterion: str | None, score: float | None) -> None:
+        def record(saving: Future[None] | None) -> None:
+            if saving:
+                saving.result()
+            news = {"criterion": criterion, "score": score, "owes_evaluation": False}
+            progress = folder.read_progress(self._path(step)) | news
+            with new_file(self._path(step) / folder.PROGRESS) as partial:
+                partial.write_text(json.dumps(progress))
+            self._prune()
+
+        if hosts.is_primary():
+            self._saving = self._background.submit(record, self._saving)
+
+    def _path(self, step: int) -> Path:
+        return self._model_dir / f"{folder.CHECKPOINT_PREFIX}_{step}"
 
     def check(self) -> None:
         """Raises what went wrong in the background, if anything has."""
@@ -114,7 +130,7 @@ class Checkpointer:
         try:
             yield
         except Exception as error:  # Orbax passes on whatever its many writers raise.
-            with contextlib.suppress(OSError):  # Gives the space back, if no writer is left.
+            with contextlib.suppress(Exception):  # Gives the space back, if no writer is left.
                 self._remove_unfinished()
             cause = "No space left on device" if "No space" in str(error) else first_line(error)
             raise UdopError(f"{path}: not saved, but earlier steps are whole: {cause}") from error
@@ -122,6 +138,9 @@ class Checkpointer:
     def _finish(self, path: Path) -> None:
         with self._saving_to(path):
             self._orbax.wait_until_finished()
+        self._prune()
+
+    def _prune(self) -> None:
         if hosts.is_primary():
             saved = folder.checkpoints(self._model_dir)
             kept = {*sorted(saved)[-self._keep :], *self._always, folder.best_step(self._model_dir)}
@@ -130,11 +149,8 @@ class Checkpointer:
 
     def _remove_unfinished(self) -> None:
         if hosts.is_primary():
-            whole = folder.checkpoints(self._model_dir).values()
-            for path in self._model_dir.iterdir():
-                ours = re.fullmatch(rf"{folder.CHECKPOINT_PREFIX}_\d+({_UNFINISHED}.*)?", path.name)
-                if ours and path not in whole:
-                    remove_folder(path)
+            for path in list(filter(folder.is_unfinished, self._model_dir.iterdir())):
+                remove_folder(path)
 
     def __enter__(self) -> Self:
         return self
@@ -149,5 +165,5 @@ def _remove(checkpoint: Path) -> None:
     if is_remote(checkpoint):
         (checkpoint / folder.COMMITTED).unlink()
     else:
-        checkpoint = checkpoint.rename(checkpoint.with_name(checkpoint.name + _UNFINISHED))
+        checkpoint = checkpoint.rename(checkpoint.with_name(checkpoint.name + folder.UNFINISHED))
     remove_folder(checkpoint)

@@ -1,6 +1,7 @@
 """Accelerators, by their makers' data sheets, and the names of pods of them."""
 
 import dataclasses
+import os
 import re
 from typing import Self
 
@@ -25,6 +26,10 @@ class Chip:
     def platform(self) -> str:
         return "tpu" if self.kind.startswith("TPU") else "gpu"
 
+    def peak_tflops(self, dtype: str) -> float | None:
+        """Exact float32 is many times slower than a chip's bfloat16."""
+        return self.tflops if dtype == self.dtype else None
+
     @property
     def usable_bytes(self) -> float:
         return self.gibibytes * 2**30 * (GPU_MEMORY_SHARE if self.platform == "gpu" else 0.97)
@@ -37,7 +42,7 @@ CHIPS = (
     Chip("L4", r"\bL4\b", 22, 121),
     Chip("L40S", "L40S", 45, 362),
     Chip("A100-80GB", "A100.*80GB", 80, 312),
-    Chip("A100-40GB", "A100", 40, 312),
+    Chip("A100-40GB", r"A100\b", 40, 312),
     Chip("H100-PCIe", "H100 PCIe", 80, 756),
     Chip("H100", "H100 80GB", 80, 989),
     Chip("H200", "H200$", 140, 989),
@@ -50,6 +55,12 @@ CHIPS = (
 )
 
 MAX_DEVICES = 1024
+
+
+def claim_gpu_memory() -> None:
+    """Before JAX is used, and unless the user has chosen. JAX refuses to have both names set."""
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(GPU_MEMORY_SHARE))
 
 
 def chip_of(device_kind: str) -> Chip | None:

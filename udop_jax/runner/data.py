@@ -30,7 +30,7 @@ Position = dict[str, bytes]
 """For each Task, the state of this host's iterator and the examples that wait."""
 
 _SAMPLE = 192
-_WAITING_BYTES = 2**29
+_WAITING_BYTES_PER_QUEUE, _WAITING_BYTES_IN_ALL = 2**29, 2**34
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -77,7 +77,10 @@ class DataSettings:
     def bucket_count(self) -> int:
         """A batch of images waits for each bucket, and these go into checkpoints."""
         batch_bytes = self.host_batch_size * 3 * (self.collator.image_size or 1) ** 2
-        return max(min(self.length_buckets, _WAITING_BYTES // batch_bytes), 1)
+        room = min(
+            _WAITING_BYTES_PER_QUEUE, _WAITING_BYTES_IN_ALL // self.shards // len(self.rates)
+        )
+        return max(min(self.length_buckets, room // batch_bytes), 1)
 
 
 def sample(settings: DataSettings, most: int) -> list[tuple[Example, float]]:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import threading
+import zlib
 
 import jax
 import numpy as np
@@ -12,6 +14,11 @@ from udop_jax.errors import UdopError, first_line
 from udop_jax.folders import own_compile_cache
 
 _SHUTDOWN_SECONDS = 20
+_FAREWELL_SECONDS = 5
+
+
+class Stopped(KeyboardInterrupt):
+    """Raised on all hosts together, when any was asked to stop."""
 
 
 def join(coordinator_address: str, process_count: int, process_index: int) -> None:
@@ -24,7 +31,9 @@ def join(coordinator_address: str, process_count: int, process_index: int) -> No
             "they count from 0"
         )
     is_local = coordinator_address.startswith(("localhost:", "127.", "[::1]"))
+    tasks, nodes = (int(os.environ.get(f"SLURM_STEP_NUM_{what}", 1)) for what in ("TASKS", "NODES"))
     _initialize(
+        local_device_ids=int(os.environ["SLURM_LOCALID"]) if tasks > nodes else None,
         coordinator_address=coordinator_address,
         num_processes=process_count,
         process_id=process_index,
@@ -62,6 +71,13 @@ def _initialize(**options: object) -> None:
         jax.config.update("jax_enable_compilation_cache", False)
 
 
+def leave() -> None:
+    """Before exiting, which the others would take for a crash. After an error they may not come."""
+    leaving = threading.Thread(target=jax.distributed.shutdown, daemon=True)
+    leaving.start()
+    leaving.join(_FAREWELL_SECONDS)
+
+
 def check_joined() -> None:
     if jax.process_count() > 1 and not jax.distributed.is_initialized():
         raise UdopError(f"this TPU slice has {jax.process_count()} hosts; give --multiprocess_tpu")
@@ -81,6 +97,10 @@ def gathered(own: ArrayLike) -> np.ndarray:
 
 def anywhere(condition: bool) -> bool:
     return bool(gathered(condition).any())
+
+
+def agree(text: str) -> bool:
+    return len(set(gathered(zlib.crc32(text.encode()) // 2).tolist())) == 1
 
 
 def wait_for_all() -> None:

@@ -25,11 +25,11 @@ _log = logging.getLogger(__name__)
 
 
 class Journal(contextlib.ExitStack):
-    def __init__(self, job: TrainJob, done: int, last_step: int) -> None:
+    def __init__(self, job: TrainJob, done: int, last_step: int, mode: Mode) -> None:
         super().__init__()
-        self._directory = location(job.model_dir)
+        self._directory, self._mode = location(job.model_dir), mode
         chip = chip_of(jax.local_devices()[0].device_kind)
-        self._peak_tflops = job.peak_tflops or (chip and chip.tflops)
+        self._peak_tflops = job.peak_tflops or (chip and chip.peak_tflops(mode.dtype))
         events = self._directory / "train"
         self._rows = self.enter_context(MetricLog(events / "metrics.jsonl", events, done))
         self.enter_context(logging_redirect_tqdm([logging.getLogger("udop_jax")]))
@@ -45,7 +45,8 @@ class Journal(contextlib.ExitStack):
         )
         self._bar = self.enter_context(bar)
 
-    def describe(self, config_text: str, weights: Weights, mode: Mode) -> None:
+    def describe(self, config_text: str, weights: Weights) -> None:
+        mode = self._mode
         if mode.placement.is_split:
             where = f"{jax.device_count()} devices of {jax.process_count()} host(s)"
             _log.info("Training in %s on %s: %s.", mode.dtype, where, described(mode.placement))

@@ -1,10 +1,15 @@
-"""One run at a time in a MODEL_DIR. A run that died, however it died, holds nothing."""
+"""One run at a time in a MODEL_DIR. A run that died, however it died, blocks nothing.
+
+The holder keeps rewriting a lease. Watching that change needs no trust in clocks, and works on
+any storage. Within one host the kernel's lock, which ends with its process, answers at once.
+"""
 
 import contextlib
 import errno
 import fcntl
 import logging
 import os
+import socket
 import threading
 import time
 import uuid
@@ -15,7 +20,7 @@ from udop_jax.errors import UdopError
 from udop_jax.folders import is_remote, new_file
 from udop_jax.runner import hosts
 
-LOCK = ".lock"
+LOCK, LEASE = ".lock", ".lease"
 BEAT_SECONDS = 10.0
 MISSED_BEATS = 4
 
@@ -24,28 +29,21 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # As from Lustre wit
 _log = logging.getLogger(__name__)
 
 
-class _TakenError(Exception):
-    pass
-
-
 @contextlib.contextmanager
 def exclusive(directory: Path) -> Iterator[Callable[[], None]]:
     """All hosts call it. Yields a check, for before each save, that the folder is still ours."""
     with contextlib.ExitStack() as stack:
-        is_taken, is_held = False, lambda: True
+        lease = None
         if hosts.is_primary():
             stack.enter_context(_made(directory))
-            try:
-                is_held = stack.enter_context(_held(directory / LOCK))
-            except _TakenError:
-                is_taken = True
-        if hosts.anywhere(is_taken):
+            lease = _Lease(directory / LEASE, stack.enter_context(_kernel_lock(directory / LOCK)))
+        if hosts.anywhere(lease is not None and not stack.enter_context(lease.taken())):
             raise UdopError(f"{directory}: another run is using it; stop that, or use a new one")
-        if hosts.anywhere(not (directory / LOCK).exists()):
+        if hosts.anywhere(not any((directory / name).exists() for name in (LEASE, LOCK))):
             raise UdopError(f"{directory}: must be on storage that all hosts share")
 
         def check() -> None:
-            if hosts.anywhere(not is_held()):
+            if hosts.anywhere(lease is not None and lease.is_anothers()):
                 raise UdopError(f"{directory}: another run took it over while this one was silent")
 
         yield check
@@ -66,79 +64,90 @@ def _made(directory: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _held(file: Path) -> Iterator[Callable[[], bool]]:
-    """The kernel's lock, which ends with the process, or else a lease."""
-    if not is_remote(file):
-        with file.open("a") as opened:
-            if _locks(opened.fileno()):
-                # A run that has just ended may have removed the file that was opened here.
-                if not (file.exists() and os.path.samestat(file.stat(), os.fstat(opened.fileno()))):
-                    raise _TakenError
-                try:
-                    yield lambda: True
-                finally:
-                    file.unlink(missing_ok=True)
-                return
-    with Lease(file) as lease:
-        yield lease.is_held
+def _kernel_lock(file: Path) -> Iterator[bool | None]:
+    """Whether it was granted, or None where the storage has no locks."""
+    if is_remote(file):
+        yield None
+        return
+    with file.open("a") as opened:
+        try:
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A run that has just ended may have removed the file that was opened here.
+            granted: bool | None = os.fstat(opened.fileno()).st_nlink > 0
+        except BlockingIOError:
+            granted = False
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            granted = None
+        try:
+            yield granted
+        finally:
+            if granted is not False:
+                file.unlink(missing_ok=True)
 
 
-def _locks(descriptor: int) -> bool:
-    """False where the file system has no locks."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise _TakenError from None
-    except OSError as error:
-        if error.errno not in _NO_LOCKS:
-            raise
-        return False
-    return True
+class _Lease:
+    """It names its host only if its holder has the kernel's lock there."""
 
-
-class Lease:
-    """A file that its holder keeps rewriting. Watching it change needs no trust in clocks."""
-
-    def __init__(self, file: Path) -> None:
-        self._file, self._name, self._ended = file, uuid.uuid4().hex, threading.Event()
+    def __init__(self, file: Path, has_lock: bool | None) -> None:
+        self._file, self._has_lock, self._host = file, has_lock, f"{socket.gethostname()} "
+        self._name = f"{self._host if has_lock else ''}{uuid.uuid4().hex}"
 
     def _content(self) -> str:
         return self._file.read_text() if self._file.exists() else ""
 
-    def is_held(self) -> bool:
-        return self._content().startswith(self._name)
+    def is_anothers(self) -> bool:
+        found = self._content()
+        return bool(found) and not found.startswith(self._name)
 
     def _write(self) -> None:
         with new_file(self._file) as partial:
             # Always of one length, since TensorFlow remembers an object's size for some seconds.
             partial.write_text(f"{self._name} {time.time_ns():020}")
 
-    def __enter__(self) -> "Lease":
-        if found := self._content():
-            seconds = BEAT_SECONDS * MISSED_BEATS
-            _log.info("Watching %s for up to %.0f s, to see if its run lives.", self._file, seconds)
-            for _ in range(MISSED_BEATS * 4):
-                time.sleep(BEAT_SECONDS / 4)
-                if (now := self._content()) != found:
-                    break
-            if now not in ("", found):
-                raise _TakenError
-        self._write()
-        time.sleep(BEAT_SECONDS / 4)  # Of two runs that start together, the later writer wins.
-        if not self.is_held():
-            raise _TakenError
-        self._beating = threading.Thread(target=self._beat, daemon=True)
-        self._beating.start()
-        return self
+    def _is_free(self) -> bool:
+        found = self._content()
+        if not found or (self._has_lock is not None and found.startswith(self._host)):
+            return self._has_lock is not False
+        seconds = BEAT_SECONDS * MISSED_BEATS
+        _log.info("Watching %s for up to %.0f s, to see if its run lives.", self._file, seconds)
+        for _ in range(MISSED_BEATS * 4):
+            time.sleep(BEAT_SECONDS / 4)
+            if (now := self._content()) != found:
+                return not now
+        return True
 
-    def _beat(self) -> None:
-        while not self._ended.wait(BEAT_SECONDS):
-            with contextlib.suppress(Exception):  # Storage may be back by the next beat.
-                if self.is_held():
-                    self._write()
+    def _take(self) -> bool:
+        if not self._is_free():
+            return False
+        if self._has_lock:
+            self._file.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # The disk may be full of an unfinished save.
+                self._write()
+        else:
+            self._write()
+            time.sleep(BEAT_SECONDS / 4)  # Of two runs that start together, the later writer wins.
+        return not self.is_anothers()
 
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
-        self._beating.join()
-        if self.is_held():
-            self._file.unlink()
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[bool]:
+        if not self._take():
+            yield False
+            return
+
+        def beat() -> None:
+            while not ended.wait(BEAT_SECONDS):
+                with contextlib.suppress(Exception):  # Storage may be back by the next beat.
+                    if not self.is_anothers():
+                        self._write()
+
+        ended, beating = threading.Event(), threading.Thread(target=beat, daemon=True)
+        beating.start()
+        try:
+            yield True
+        finally:
+            ended.set()
+            beating.join()
+            if not self.is_anothers():
+                self._file.unlink(missing_ok=True)

@@ -48,6 +48,8 @@ def plan(job: TrainJob, pod: Pod | None, epoch_size: float | None = None) -> Pla
     registry.tasks_with_split(job.task, job.split, job.sees_images)
     placement = job.partitioner.placement()
     mode = job.mode(placement, pod.chip)
+    if not (peak_tflops := job.peak_tflops or pod.chip.peak_tflops(mode.dtype)):
+        raise UdopError(f"give the {pod.chip.name}'s peak in {mode.dtype} as --gin.PEAK_TFLOPS=...")
     manifest, vocabulary = start.planned_manifest(job)
     registry.use_vocabulary(job.task, vocabulary)
     counted = functools.cache(
@@ -60,7 +62,7 @@ def plan(job: TrainJob, pod: Pod | None, epoch_size: float | None = None) -> Pla
         mesh=partitioning.described(placement),
         dtype=mode.dtype,
         devices=pod.devices,
-        peak_flops=(job.peak_tflops or pod.chip.tflops) * 1e12,
+        peak_flops=peak_tflops * 1e12,
         usable_bytes=pod.chip.usable_bytes,
         is_estimate=is_estimate,
         parameters=sum(weight.size for weight in jax.tree.leaves(state.weights)),

@@ -6,7 +6,6 @@ import functools
 import logging
 import math
 import time
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,26 +37,28 @@ def train(job: TrainJob, config_text: str = "") -> None:
     """Trains to the end of the last stage, from the last checkpoint in `job.model_dir` if any.
 
     Raises:
-        KeyboardInterrupt: After saving, if SIGINT or SIGTERM came to any host.
+        hosts.Stopped: After saving, if SIGINT or SIGTERM came to any host.
     """
     registry.tasks_with_split(job.task, job.split, job.sees_images)
     hosts.check_joined()
-    if len(set(hosts.gathered(zlib.crc32(repr(job).encode()) // 2))) > 1:
+    if not hosts.agree(repr(job)):
         raise UdopError("the hosts have different gin settings; give all of them the same")
     with exclusive(location(job.model_dir)) as check_lock:
         saved = folder.checkpoints(location(job.model_dir))
         done = max(saved, default=0)
-        with Validation(job, done) as validation:
+        if not hosts.agree(str(done)):
+            raise UdopError(
+                f"{job.model_dir}: the hosts see different checkpoints in it; try again"
+            )
+        owes_evaluation = bool(done and folder.read_progress(saved[done]).get("owes_evaluation"))
+        with Validation(job, done - owes_evaluation) as validation:
             run = _Run(job, done, saved.get(done), validation, check_lock)
-            if done >= run.last_step:
+            owes_evaluation &= validation.is_on
+            if done >= run.last_step and not owes_evaluation:
                 _log.info("%s has reached the last step already.", saved[done])
                 return
-            run.finish(config_text)
-    _log.info("Saved step %d in %s.", run.last_step, job.model_dir)
-
-
-class _StoppedError(Exception):
-    """Cuts an evaluation short."""
+            run.finish(config_text, owes_evaluation)
+    _log.info("Saved step %d in %s.", max(run.last_step, done), job.model_dir)
 
 
 class _Run:
@@ -88,7 +89,7 @@ class _Run:
         self.optimizer = job.optimizer.for_run(stages[-1].steps[-1])
         self.optimizer.check_multipliers(model.weights)
         self.state = start.starting_state(model, self.optimizer, checkpoint, done, self.placement)
-        self.origin, self.is_stopping = start.origin(job, checkpoint), False
+        self.origin = start.origin(job, checkpoint)
 
     @property
     def model(self) -> Model:
@@ -100,14 +101,17 @@ class _Run:
         model = dataclasses.replace(self.model, weights=gathered)
         return Engine(model, self.job.mode(placement), before_batch)
 
-    def finish(self, config_text: str) -> None:
-        stages = [stage for stage in self.stages if stage.steps[-1] > self.done]
+    def finish(self, config_text: str, owes_evaluation: bool) -> None:
         with contextlib.ExitStack() as stack:
-            for stage in stages:
-                with self._enter(stage) as batches:
-                    if stage is stages[0]:  # Only now that the data is known to be sound.
-                        self._begin(config_text, stack)
-                    self._train(stage, batches)
+            begin = functools.cache(lambda: self._begin(config_text, stack))
+            if owes_evaluation:
+                begin()
+                self._evaluate(self.done, is_saved=True)
+            for stage in self.stages:
+                if stage.steps[-1] > self.done:
+                    with self._enter(stage) as batches:
+                        begin()  # Only now that the data is known to be sound.
+                        self._train(stage, batches)
 
     def _enter(self, stage: PlannedStage) -> Batches:
         """The stage's data, at the saved position if the run stopped inside this stage."""
@@ -138,8 +142,8 @@ class _Run:
         self.checkpointer = stack.enter_context(
             Checkpointer(directory, self.job.keep_checkpoints, ends, self.shard)
         )
-        self.journal = stack.enter_context(Journal(self.job, self.done, self.last_step))
-        self.journal.describe(config_text, self.state.weights, self.mode)
+        self.journal = stack.enter_context(Journal(self.job, self.done, self.last_step, self.mode))
+        self.journal.describe(config_text, self.state.weights)
 
     def _train(self, stage: PlannedStage, batches: Batches) -> None:
         """While the devices take a step, the host prepares the next."""
@@ -174,54 +178,47 @@ class _Run:
                 "data_seconds": data_seconds,
             }
             self.journal.step(number, batches.settings, values)
-            self._evaluate_and_save(number, batches, number == last)
+            self._save_and_evaluate(number, batches, number == last)
 
-    def _must_stop(self, number: int) -> bool:
-        self.is_stopping = number < self.last_step and hosts.anywhere(self.stop.is_set())
-        return self.is_stopping
-
-    def _evaluate_and_save(self, number: int, batches: Batches, ends_stage: bool) -> None:
-        """An evaluation that fails, or is asked to stop, costs no training."""
+    def _save_and_evaluate(self, number: int, batches: Batches, ends_stage: bool) -> None:
+        """The save comes first, so an evaluation that fails or is cut short costs no training."""
         job = self.job
-        self.checkpointer.check()
-
-        def heed_stop() -> None:
-            if self._must_stop(number):
-                raise _StoppedError
-
-        def evaluate() -> float | None:
-            with contextlib.suppress(_StoppedError):
-                return self.validation.run(self.engine(heed_stop), number)
-            return None
-
-        def save(competes: bool) -> None:
-            self._check_finite(number, "a weight", _norm(self.state.weights))
-            progress = Progress(number, batches.settings, self.origin, criterion)
-            try:
-                progress.score = evaluate() if competes else None
-            finally:
-                self.check_lock()
-                self.journal.flush()
-                self.checkpointer.save(
-                    self.model, self.state.optimizer, progress, batches.position()
-                )
-
-        criterion, stopping = self.validation.criterion, self._must_stop(number)
-        periodic = job.eval_period and number % job.eval_period == 0
-        evaluates = self.validation.is_on and bool(periodic or ends_stage) and not stopping
+        periodic = job.eval_period > 0 and number % job.eval_period == 0
+        evaluates = self.validation.is_on and (periodic or ends_stage)
         competes = evaluates and job.best_metric is not None
         saves = competes or ends_stage or number % job.checkpoint_period == 0
+        self.checkpointer.check()
         if saves:
-            save(competes)
-        if evaluates and not competes:
-            evaluate()
-        if self.is_stopping:
+            self._save(number, batches, evaluates)
+        try:
+            if number < self.last_step:
+                self._heed_stop()
+            if evaluates:
+                self._evaluate(number, saves)
+        except hosts.Stopped:
             _log.info("Saving step %d; the same command resumes.", number)
             if not saves:
-                save(competes=False)
-            raise KeyboardInterrupt
+                self._save(number, batches, evaluates)
+            raise
         if saves or evaluates:
             self.journal.pictures(number, reconstructions(self.engine, job))
+
+    def _heed_stop(self) -> None:
+        if hosts.anywhere(self.stop.is_set()):
+            raise hosts.Stopped
+
+    def _evaluate(self, number: int, is_saved: bool) -> None:
+        score = self.validation.run(self.engine(self._heed_stop), number)
+        if is_saved:
+            self.checkpointer.record_evaluation(number, self.validation.criterion, score)
+
+    def _save(self, number: int, batches: Batches, owes_evaluation: bool) -> None:
+        self._check_finite(number, "a weight", _norm(self.state.weights))
+        self.check_lock()
+        self.journal.flush()
+        criterion = self.validation.criterion
+        progress = Progress(number, batches.settings, self.origin, criterion, owes_evaluation)
+        self.checkpointer.save(self.model, self.state.optimizer, progress, batches.position())
 
     def _check_finite(self, number: int, what: str, value: float) -> None:
         if not math.isfinite(value):
