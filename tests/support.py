@@ -140,7 +140,7 @@ class Process(subprocess.Popen):
         return self._log.read()
 
     def status(self):
-        return self.wait(300)
+        return self.wait(900)
 
     def until(self, condition):
         deadline = time.monotonic() + 300

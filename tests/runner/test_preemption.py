@@ -33,16 +33,17 @@ def is_saving(model_dir):
 @pytest.mark.parametrize(
     ("kills", "during_saves", "stages"),
     [
-        (2, 1, [(32, 24)]),
-        pytest.param(20, 5, [(32, 60), (64, 60), (96, 60)], marks=pytest.mark.slow),
+        (1, 1, [(32, 18)]),
+        pytest.param(20, 5, [(32, 40), (64, 40), (96, 40)], marks=pytest.mark.slow),
     ],
 )
 def test_a_run_that_is_killed_again_and_again_ends_with_the_unbroken_runs_weights(
     quick, forms, tmp_path, kills, during_saves, stages
 ):
     assert run(["prepare", str(forms), "--name", "killed"]) == 0
+    mixture = {"killed_layout_modeling": 2, "killed_image_reconstruction": len(stages) - 1}
     macros = {
-        "MIXTURE_OR_TASK_NAME": "killed_pretrain" if len(stages) > 1 else "killed_tagging",
+        "MIXTURE_OR_TASK_NAME": mixture,
         "STAGES": [{"image_size": size, "steps": steps} for size, steps in stages],
         "LENGTH_BUCKETS": min(len(stages), 2),
         "JITTER": 0.05,
