@@ -24,9 +24,13 @@ def free_address():
 
 def two_hosts(stack, arguments, devices=1):
     flags = ["--multiprocess_gpu", f"--coordinator_address={free_address()}", "--process_count=2"]
-    environment = {"JAX_NUM_CPU_DEVICES": str(devices)}
     return [
-        stack.enter_context(Process([*arguments, *flags, f"--process_index={index}"], environment))
+        stack.enter_context(
+            Process(
+                [*arguments, *flags, f"--process_index={index}"],
+                {"JAX_NUM_CPU_DEVICES": str(devices)},
+            )
+        )
         for index in range(2)
     ]
 
@@ -52,11 +56,10 @@ def test_two_hosts_stop_together_survive_a_kill_and_count_each_page_once(
         "BATCH_SIZE": 4,
         "DTYPE": "float32",
         "STATE_SHARDS": 2,
-        "NUM_PARTITIONS": 2,
         "CHECKPOINT_PERIOD": 10**6,
     }
     model_dir = tmp_path / "run"
-    first, second = two_hosts(stack, quick(model_dir, 10**6, **macros), devices=2)
+    first, second = two_hosts(stack, quick(model_dir, 10**6, **macros))
     first.until(lambda: len(losses(model_dir)) >= 3)
     assert run(quick(model_dir, 10**6)) == 1
     assert "another run is using it" in capsys.readouterr().err
@@ -64,13 +67,13 @@ def test_two_hosts_stop_together_survive_a_kill_and_count_each_page_once(
     assert (first.status(), second.status()) == (130, 130)
     (stopped,) = folder.checkpoints(model_dir)
 
-    first, second = two_hosts(stack, quick(model_dir, 10**6, **macros), devices=2)
+    first, second = two_hosts(stack, quick(model_dir, 10**6, **macros))
     first.until(lambda: len(losses(model_dir)) >= stopped + 5)
     first.kill(), second.kill()
     before_the_kill, last = losses(model_dir)[: stopped + 5], stopped + 5
     first.status(), second.status()
 
-    for host in two_hosts(stack, quick(model_dir, last, EVAL_PERIOD=last, **macros), devices=2):
+    for host in two_hosts(stack, quick(model_dir, last, EVAL_PERIOD=last, **macros)):
         assert host.status() == 0, host.output
         assert "reseeded" not in host.output
     assert losses(model_dir) == before_the_kill
@@ -82,29 +85,33 @@ def test_two_hosts_stop_together_survive_a_kill_and_count_each_page_once(
     (scores,) = rows(model_dir / "inference_eval/uneven_tagging-metrics.jsonl")
     assert loss | scores == pytest.approx({key: alone[key] for key in loss | scores}, abs=1e-4)
 
-    on_one_device = macros | {"STATE_SHARDS": 1, "NUM_PARTITIONS": 1}
+    on_one_device = macros | {"STATE_SHARDS": 1}
     assert run(quick(model_dir, last + 1, **on_one_device)) == 0
     assert "The number of hosts has changed, so the data is reseeded" in caplog.text
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("macro", ["NUM_PARTITIONS", "STATE_SHARDS"])
+@pytest.mark.parametrize(("devices", "shards"), [(1, 1), (2, 2)])
 def test_two_hosts_fine_tune_dual_on_a_mixture_and_predict_what_one_does(
-    quick, uneven, tmp_path, stack, macro
+    quick, uneven, tmp_path, stack, devices, shards
 ):
     mixture = {"uneven_tagging": 1, "synthetic_image_reconstruction": 1}
     macros = {"MIXTURE_OR_TASK_NAME": mixture, "DTYPE": "float32", "LENGTH_BUCKETS": 2}
     dual = ["--gin_file=models/dual.gin", "--gin.VisionEncoderConfig.layers=1"]
     assert run(quick(tmp_path / "start", 1, **macros) + dual) == 0
-    macros |= {"INITIAL_CHECKPOINT_PATH": tmp_path / "start", macro: 2}
-    for host in two_hosts(stack, quick(tmp_path / "run", 4, **macros) + dual):
+    macros |= {
+        "INITIAL_CHECKPOINT_PATH": tmp_path / "start",
+        "NUM_PARTITIONS": 2,
+        "STATE_SHARDS": shards,
+    }
+    for host in two_hosts(stack, quick(tmp_path / "run", 4, **macros) + dual, devices):
         assert host.status() == 0, host.output
 
     job = ["infer", "--gin.MIXTURE_OR_TASK_NAME=uneven_tagging", "--gin.DTYPE=float32"]
     job.append(f"--gin.CHECKPOINT_PATH={tmp_path / 'run'}")
     assert run([*job, f"--gin.INFER_OUTPUT_DIR={tmp_path / 'one'}"]) == 0
-    job += [f"--gin.INFER_OUTPUT_DIR={tmp_path / 'two'}", f"--gin.{macro}=2"]
-    for host in two_hosts(stack, job):
+    job += [f"--gin.INFER_OUTPUT_DIR={tmp_path / 'two'}", "--gin.NUM_PARTITIONS=2"]
+    for host in two_hosts(stack, job, devices):
         assert host.status() == 0, host.output
     one, two = (rows(tmp_path / name / "uneven_tagging-predict.jsonl") for name in ("one", "two"))
     assert len(two) == 5
@@ -143,6 +150,24 @@ def test_flags_that_cannot_join_hosts_are_refused(flags, message, capsys, monkey
     monkeypatch.delenv("SLURM_STEP_NODELIST", raising=False)
     assert run(["train", *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mistake", "messages"),
+    [
+        ("--gin.STATE_SHARD=2", ["process 1 could not start", "did you mean 'STATE_SHARDS'"]),
+        ("--gin.BATCH_SIZE=4", ["0 and 1 differ in their gin setting of batch_size"] * 2),
+    ],
+)
+def test_a_mistake_on_one_host_ends_both_with_one_line(quick, tmp_path, stack, mistake, messages):
+    flags = [*quick(tmp_path, 2), f"--coordinator_address={free_address()}", "--process_count=2"]
+    hosts = [
+        stack.enter_context(Process([*flags, f"--process_index={n}", *[mistake] * n]))
+        for n in (0, 1)
+    ]
+    for host, message in zip(hosts, messages, strict=True):
+        assert host.status() == 1 and message in host.output.splitlines()[-1], host.output
 
 
 @pytest.mark.slow

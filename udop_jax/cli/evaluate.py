@@ -13,7 +13,7 @@ def run(arguments: argparse.Namespace) -> None:
     from udop_jax.runner.jobs import EvalJob
 
     with gin_flags.joined(arguments):
-        job = gin_flags.job(EvalJob, arguments)
+        job = gin_flags.job_on_all_hosts(EvalJob, arguments)
 
         from udop_jax.runner.offline import evaluate
 

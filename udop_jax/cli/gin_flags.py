@@ -3,10 +3,11 @@
 import argparse
 import contextlib
 import logging
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from udop_jax.errors import UdopError
+from udop_jax.errors import UdopError, first_line
 
 if TYPE_CHECKING:
     from udop_jax.runner.jobs import Job
@@ -72,11 +73,24 @@ def joined(arguments: argparse.Namespace) -> Iterator[None]:
     except hosts.Stopped:
         hosts.wait_for_all()  # The primary may take minutes to remove old checkpoints.
         raise
+    except (ValueError, RuntimeError) as error:
+        if isinstance(error, UdopError) or not re.search(
+            r"gloo|nccl|coordination service", str(error), re.IGNORECASE
+        ):
+            raise
+        raise UdopError(f"lost contact with another process: {first_line(error)}") from error
     hosts.wait_for_all()
 
 
 def _split(lists: list[str]) -> list[str]:
     return [item for text in lists for item in text.split(",")]
+
+
+def job_on_all_hosts(kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
+    from udop_jax.runner import hosts
+
+    with hosts.failing_together():
+        return job(kind, arguments)
 
 
 def job(kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:

@@ -11,7 +11,7 @@ def run(arguments: argparse.Namespace) -> None:
     from udop_jax.runner.jobs import InferJob
 
     with gin_flags.joined(arguments):
-        job = gin_flags.job(InferJob, arguments)
+        job = gin_flags.job_on_all_hosts(InferJob, arguments)
 
         from udop_jax.runner.offline import infer
 

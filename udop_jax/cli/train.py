@@ -15,7 +15,7 @@ def run(arguments: argparse.Namespace) -> None:
     from udop_jax.runner.jobs import TrainJob
 
     with gin_flags.joined(arguments):
-        job = gin_flags.job(TrainJob, arguments)
+        job = gin_flags.job_on_all_hosts(TrainJob, arguments)
 
         from udop_jax.runner.train import train
 

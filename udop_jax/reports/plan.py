@@ -58,7 +58,7 @@ class Plan:
             [
                 f"{self.pod} in {self.dtype}: {self.mesh}.",
                 f"{self.parameters:,} parameters. With the optimiser's state, they take "
-                f"{self.state_bytes / _GIBIBYTE:.2f} GiB of each device.",
+                f"{self.state_bytes / _GIBIBYTE:.3g} GiB of each device.",
                 "",
                 *self._table(utilisation),
                 "",
@@ -68,7 +68,7 @@ class Plan:
                 + f" {advice}"
                 * (not self.fits),
                 f"{self.flops:.3g} FLOP in all. At {utilisation:.0%} utilisation that is "
-                f"{hours:,.1f} hours, or {hours * self.devices:,.1f} device-hours{cost}.",
+                f"{hours:,.2f} hours, or {hours * self.devices:,.1f} device-hours{cost}.",
             ]
         )
 
@@ -79,8 +79,8 @@ class Plan:
                 *map(str, (number, stage.image_size, stage.steps, stage.batch_size)),
                 *map(str, (stage.microbatches, stage.remat)),
                 f"{stage.flops_per_step / 1e12:.4g}",
-                f"{self.hours(stage.flops_per_step * stage.steps, utilisation):.1f}",
-                f"{stage.bytes_per_device / _GIBIBYTE:.1f}",
+                f"{self.hours(stage.flops_per_step * stage.steps, utilisation):.2f}",
+                f"{stage.bytes_per_device / _GIBIBYTE:.2f}",
                 "yes" if stage.bytes_per_device <= self.usable_bytes else "no",
             ]
             for number, stage in enumerate(self.stages, 1)

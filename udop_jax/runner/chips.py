@@ -5,7 +5,7 @@ import os
 import re
 from typing import Self
 
-from udop_jax.errors import UdopError, unknown
+from udop_jax.errors import UdopError
 
 GPU_MEMORY_SHARE = 0.9
 """What `udop train` lets JAX take. The driver, NCCL and cuDNN need the rest."""
@@ -82,7 +82,10 @@ class Pod:
         kind, count = tpu.groups() if tpu else (gpu[2].replace(" ", "-"), gpu[1] or 1)
         chip = next((chip for chip in CHIPS if chip.name.lower() == kind), None)
         if chip is None:
-            raise unknown("chip", kind, (chip.name for chip in CHIPS))
+            known = ", ".join(chip.name for chip in CHIPS)
+            raise UdopError(
+                f"'{name}' is no pod such as 8xA100-40GB or v5e-256; the chips are {known}"
+            )
         devices, odd = divmod(int(count), chip.cores if tpu else 1)
         if odd or not 1 <= devices <= MAX_DEVICES:
             raise UdopError(f"{name}: a pod has from 1 to {MAX_DEVICES} whole chips")

@@ -1,9 +1,12 @@
 """The processes of one job. JAX's runtime connects them; this is how they agree on things."""
 
+import contextlib
+import logging
 import os
 import re
 import threading
 import zlib
+from collections.abc import Iterator, Mapping
 
 import jax
 import numpy as np
@@ -15,6 +18,8 @@ from udop_jax.folders import own_compile_cache
 
 _SHUTDOWN_SECONDS = 20
 _FAREWELL_SECONDS = 5
+
+_log = logging.getLogger(__name__)
 
 
 class Stopped(KeyboardInterrupt):
@@ -30,6 +35,9 @@ def join(coordinator_address: str, process_count: int, process_index: int) -> No
             f"the index of one of {process_count} processes cannot be {process_index}; "
             "they count from 0"
         )
+    _log.info(
+        "Joining %d processes at %s, for up to 5 minutes.", process_count, coordinator_address
+    )
     is_local = coordinator_address.startswith(("localhost:", "127.", "[::1]"))
     tasks, nodes = (int(os.environ.get(f"SLURM_STEP_NUM_{what}", 1)) for what in ("TASKS", "NODES"))
     _initialize(
@@ -60,6 +68,9 @@ def join_tpu() -> None:
 def _initialize(**options: object) -> None:
     # JAX's own handler would swallow a SIGTERM that comes before the first step.
     jax.config.update("jax_enable_preemption_service", False)
+    # A program would record the Python calls that led to it, which differ on the primary, and
+    # hosts whose programs differ at all wait for each other for ever.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     try:
         jax.distributed.initialize(shutdown_timeout_seconds=_SHUTDOWN_SECONDS, **options)  # type: ignore[arg-type]
     except (ValueError, RuntimeError) as error:
@@ -99,8 +110,22 @@ def anywhere(condition: bool) -> bool:
     return bool(gathered(condition).any())
 
 
-def agree(text: str) -> bool:
-    return len(set(gathered(zlib.crc32(text.encode()) // 2).tolist())) == 1
+def check_same(values: Mapping[str, object]) -> None:
+    hashes = gathered([zlib.crc32(repr(value).encode()) // 2 for value in values.values()])
+    for process, place in np.argwhere(hashes != hashes[0]):
+        raise UdopError(f"processes 0 and {process} differ in their {list(values)[place]}")
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """For a block without collectives: a mistake on one host ends the others cleanly too."""
+    try:
+        yield
+    except UdopError:
+        gathered(True)
+        raise
+    for process in np.flatnonzero(gathered(False)):
+        raise UdopError(f"process {process} could not start; its own log says why")
 
 
 def wait_for_all() -> None:

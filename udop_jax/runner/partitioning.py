@@ -112,11 +112,15 @@ def shardings(placement: Placement, tree: Any) -> Any:
         name, axes = _axes(path, x.ndim)
         for axis, size in zip(axes, x.shape, strict=False):
             if size % placement.parts(axis):
-                settings = " x ".join(_SETTINGS[own] for own in _RULES[axis or ""])
-                what = "heads" if name.endswith("_bias") else "columns or rows"
+                settings = " x ".join(_SETTINGS[each] for each in _RULES[axis or ""])
+                own = name.removeprefix("weights/")
+                is_table = own.endswith("_bias")
+                what = (
+                    f"heads of the {own.split('/')[0]}" if is_table else f"columns or rows of {own}"
+                )
                 raise UdopError(
                     f"{settings} is {placement.parts(axis)}, "
-                    f"which does not divide the {size} {what} of {name.removeprefix('weights/')}"
+                    f"which does not divide the {size} {what}"
                 )
         return placement.sharding(*axes)
 

@@ -39,17 +39,14 @@ def train(job: TrainJob, config_text: str = "") -> None:
     Raises:
         hosts.Stopped: After saving, if SIGINT or SIGTERM came to any host.
     """
-    registry.tasks_with_split(job.task, job.split, job.sees_images)
     hosts.check_joined()
-    if not hosts.agree(repr(job)):
-        raise UdopError("the hosts have different gin settings; give all of them the same")
+    with hosts.failing_together():
+        registry.tasks_with_split(job.task, job.split, job.sees_images)
+    hosts.check_same({f"gin setting of {name}": own for name, own in vars(job).items()})
     with exclusive(location(job.model_dir)) as check_lock:
         saved = folder.checkpoints(location(job.model_dir))
         done = max(saved, default=0)
-        if not hosts.agree(str(done)):
-            raise UdopError(
-                f"{job.model_dir}: the hosts see different checkpoints in it; try again"
-            )
+        hosts.check_same({f"view of the checkpoints in {job.model_dir}": done})
         owes_evaluation = bool(done and folder.read_progress(saved[done]).get("owes_evaluation"))
         with Validation(job, done - owes_evaluation) as validation:
             run = _Run(job, done, saved.get(done), validation, check_lock)
