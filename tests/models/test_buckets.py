@@ -98,5 +98,4 @@ def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(
         for _, (taken, own) in batch:
             padding += sum(buckets.buckets[chosen].shape) - sum(own)
             text += len(taken.inputs) + own.decoder
-    print(name, tagging, hosts, padding / (padding + text))
     assert padding / (padding + text) < 0.25

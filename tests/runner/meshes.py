@@ -5,6 +5,7 @@ python -m tests.runner.meshes '{"dual": false, "draws": false, "settings": {"nam
 
 import functools
 import json
+import re
 import sys
 
 import jax
@@ -43,8 +44,12 @@ def run(config, batch, devices=8, partitions=1, shards=1, microbatch_size=None, 
 
 
 def share(tree):
-    """Of the bytes, those that the first device holds."""
-    leaves = jax.tree.leaves(tree)
+    """Of the matrices' bytes, those that the first device holds. Norms and biases are small."""
+    leaves = [
+        x
+        for path, x in jax.tree.leaves_with_path(tree)
+        if x.ndim > 1 and not re.search("bias|scale", jax.tree_util.keystr(path))
+    ]
     return sum(x.addressable_shards[0].data.nbytes for x in leaves) / sum(x.nbytes for x in leaves)
 
 

@@ -58,10 +58,10 @@ def test_every_mesh_gives_one_devices_losses_in_its_share_of_the_memory(dual, dr
     expected = np.array(results["one"]["rows"])
     assert expected[-1, 0] < expected[0, 0] - 1e-3
     for name in names:
-        print(name, abs(results[name]["rows"] - expected).max(0), results[name])
+        print(name, abs(results[name]["rows"] - expected).max(0))
         np.testing.assert_allclose(results[name]["rows"], expected, atol=1e-4, err_msg=name)
-        for held in ("created", "state"):  # Norms and biases are on every device.
-            assert results[name][held] == pytest.approx(1 / SHARES[name], abs=0.02), name
+        for held in ("created", "state"):
+            assert results[name][held] == 1 / SHARES[name], name
 
 
 def pod(hosts, devices_per_host, partitions, shards=1):
