@@ -112,7 +112,7 @@ def test_no_pair_of_real_words_lands_in_another_bucket(model, real_data, image_s
     collator = Collator(image_size)
     layout = dataset_format(real_data / "funsd")
     encoder = bind(model.manifest.architecture, model.weights).encoder
-    buckets = jax.jit(lambda inputs: encoder.bias(inputs).buckets)
+    buckets = jax.jit(lambda inputs: encoder.bias(inputs).look_up().buckets)
     for path in layout.files(real_data / "funsd")["train"][:4]:
         own = example(model, layout.read(path))
         boxes = torch.tensor(collator.lay_out(own)[1])[None]
