@@ -14,6 +14,7 @@ from udop_jax.checkpoints.warm_start import WarmStart
 from udop_jax.documents import synthetic
 from udop_jax.layers import transformer
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.patches import normalised, patchify, sine_positions, unpatchify
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.models.udop.weights import bind, initial_weights
@@ -72,12 +73,12 @@ def test_the_vision_decoders_layers_from_mae_are_maes_but_for_cross_attention(ma
     theirs, folder = mae
     weights = with_mae(fresh(DUAL), DUAL, folder).weights
     weights["vision_decoder"]["layers"]["cross_attention"]["output"]["kernel"] *= 0
-    decoder, everything = bind(DUAL, weights).vision_decoder, np.ones((1, 1, 17), bool)
+    decoder = bind(DUAL, weights).vision_decoder
     states = np.random.default_rng(0).normal(size=(1, 17, 32)).astype("f")
 
     def apply(layer, x, mode):
-        memory = transformer.Memory(layer.cross_attention.keys_values(x, mode), everything)
-        return layer(x, everything, None, memory, mode)[0]
+        memory = transformer.Memory(layer.cross_attention.keys_values(x, mode), Pattern())
+        return layer(x, Pattern(), memory, mode)[0]
 
     # With MAE's class token in front, which ours does without.
     x = decoder.visible_projection(states, "float32") + np.pad(
