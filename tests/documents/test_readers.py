@@ -26,9 +26,9 @@ def test_words_read_the_same_in_each_of_jsons_encodings(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.json", "", "not a JSON file"),
-        ("a.json", "[1]", "not a JSON file"),
-        ("a.json", "[" * 100_000, "not a JSON file"),
+        ("a.json", "", "empty"),
+        ("a.json", "[1]", "not an OCR file"),
+        ("a.json", "[" * 100_000, "not an OCR file"),
         ("a.json", '{"pages": []}', "0 pages"),
         ("a.json", '{"pages": [{"words": []}]}', "pages.0.width: Field required"),
         (

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from udop_jax.cli.read import add_source_arguments
 from udop_jax.errors import UdopError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, help="PNG, TIFF or BMP; NAME.json gets the words"
     )
-    parser.add_argument("--ocr", type=Path, help="the image's words (default: NAME.json beside it)")
+    add_source_arguments(parser)
     edits = {
         "--replace": (("REGION", "TEXT"), "put this text in place of what is there"),
         "--add": (("BOX", "TEXT"), "write where there are no words"),
@@ -53,7 +54,9 @@ def run(arguments: argparse.Namespace) -> None:
     from udop_jax import load, read
     from udop_jax.documents.files import write_page
 
-    document = read(arguments.file, arguments.ocr)
+    document = read(arguments.file, arguments.ocr, language=arguments.language)
+    if len(document.pages) > 1:
+        raise UdopError(f"{arguments.file}: has {len(document.pages)} pages; give one of them")
     page = document.pages[0]
     if page.image is None:
         raise UdopError(f"{arguments.file}: has no image to edit; give the page's image")

@@ -21,6 +21,7 @@ from udop_jax.cli import (
     plan,
     predict,
     prepare,
+    read,
     train,
 )
 from udop_jax.errors import UdopError, unknown
@@ -28,6 +29,7 @@ from udop_jax.folders import own_compile_cache
 
 _COMMANDS = {
     "demo": demo,
+    "read": read,
     "prepare": prepare,
     "inspect": inspect,
     "plan": plan,

@@ -4,9 +4,9 @@ import argparse
 import dataclasses
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
+from udop_jax.cli.read import add_source_arguments
 from udop_jax.errors import UdopError
 
 _FILES_AT_ONCE = 64
@@ -14,11 +14,11 @@ _FILES_AT_ONCE = 64
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a model folder, a MODEL_DIR, or a Hugging Face model")
-    parser.add_argument("files", nargs="+", metavar="file", help="a page image, or words as JSON")
+    parser.add_argument("files", nargs="+", metavar="file", help="a PDF, an image, or OCR alone")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--tags", action="store_true", help="label every word")
     what.add_argument("--prompt", help="generate text in answer to this")
-    parser.add_argument("--ocr", type=Path, help="an image's words (default: NAME.json beside it)")
+    add_source_arguments(parser)
     parser.add_argument("--task", help="which tagging task, if the model learnt several")
     parser.add_argument("--max-tokens", type=int, help="of generated text (default: 64)")
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from udop_jax import load, read
 
     if arguments.ocr and len(arguments.files) > 1:
-        raise UdopError("--ocr goes with one image; for several, put NAME.json beside each")
+        raise UdopError("--ocr goes with one file; for several, put NAME.json beside each")
     if (arguments.max_tokens if arguments.tags else arguments.task) is not None:
         raise UdopError("--task goes with --tags, and --max-tokens with --prompt")
     most = 64 if arguments.max_tokens is None else arguments.max_tokens
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         files, documents = [], []
         for file in arguments.files[start : start + _FILES_AT_ONCE]:
             try:
-                documents.append(read(file, arguments.ocr))
+                documents.append(read(file, arguments.ocr, language=arguments.language))
                 files.append(file)
             except UdopError as error:
                 print(f"udop predict: {error}", file=sys.stderr)

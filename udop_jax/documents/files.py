@@ -1,108 +1,126 @@
-"""Documents in files: a page image, and its words as JSON."""
+"""Documents in files: PDFs and images, with words from supplied OCR, a text layer or Tesseract."""
 
+import contextlib
 import json
 import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
-import pydantic
-
-from udop_jax.documents import cord, funsd
+from udop_jax.documents import cord, funsd, images, pdf
+from udop_jax.documents import ocr as formats
 from udop_jax.documents.document import Document, Page
-from udop_jax.documents.images import PageImage, load_image, upright
+from udop_jax.documents.images import PageImage, upright
+from udop_jax.documents.ocr import own, tesseract
+from udop_jax.documents.ocr.recognised import Recognised
 from udop_jax.errors import UdopError, reading
-from udop_jax.folders import new_file
+from udop_jax.folders import check_local, new_file
 
 MAX_FILE_BYTES = 512 * 2**20
+MAX_PAGES = 10_000
 
 
-class _Word(pydantic.BaseModel):
-    text: str
-    box: tuple[
-        pydantic.FiniteFloat, pydantic.FiniteFloat, pydantic.FiniteFloat, pydantic.FiniteFloat
-    ]
-    line: int | None = None
+def read(
+    file: str | os.PathLike[str],
+    ocr: str | os.PathLike[str] | None = None,
+    *,
+    language: str = tesseract.DEFAULT_LANGUAGE,
+) -> Document:
+    """Reads a PDF, an image or a multi-page TIFF, or an OCR file alone.
 
-
-class _Page(pydantic.BaseModel):
-    width: float
-    height: float
-    words: list[_Word]
-
-
-class _WordsFile(pydantic.BaseModel):
-    pages: list[_Page]
-
-
-def read(file: str | os.PathLike[str], ocr: str | os.PathLike[str] | None = None) -> Document:
-    """Reads a JSON file of words and boxes, or a page image together with one.
-
-    An image's words come from `ocr`, or else from the JSON file of the same name beside it.
-    The JSON is either this package's `pages` format or a FUNSD or CORD annotation.
+    The words come from `ocr`, or else from an OCR file of the same name beside the file, or else
+    from a PDF's text layer, or else from Tesseract, in its `language`. A PDF's or a TIFF's pages
+    are drawn only when their pixels are needed.
     """
     path = Path(file)
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() in formats.SUFFIXES:
         if ocr is not None:
-            raise UdopError(f"{path}: only an image takes an OCR file")
-        return _read_words(path, path.stem, None)
-    if path.suffix.lower() == ".pdf":
-        raise UdopError(f"{path}: PDFs are not read; give each page's image and words")
-    with reading(path, "an image"):
-        image, _ = load_image(_contents(path))
-    if ocr is None and not path.with_suffix(".json").exists():
-        raise UdopError(f"{path}: no words; give an OCR file, or put {path.stem}.json beside it")
-    return _read_words(Path(ocr or path.with_suffix(".json")), path.stem, image)
+            raise UdopError(f"{path}: only a PDF or an image takes an OCR file")
+        return cast(Document, _with_words(path, path.stem, None, required=True))
+    with reading(path, "a PDF or an image"):
+        content = _contents(path)
+        is_pdf = pdf.is_pdf(content)
+        if path.suffix.lower() == ".pdf" and not is_pdf:
+            raise UdopError("not a PDF, despite its name")
+        pdf_pages = pdf.pages(content, MAX_PAGES, with_words=ocr is None) if is_pdf else []
+        shown = [page.image for page in pdf_pages] or images.frames(content, MAX_PAGES)
+    for source in [Path(ocr)] if ocr is not None else formats.beside(path):
+        if found := _with_words(source, path.stem, shown, ocr is not None, not is_pdf):
+            return found
 
+    def page(number: int) -> Page:
+        _, sharp, words = pdf_pages[number] if is_pdf else (None, shown[number], None)
+        with _on_page(number, len(shown)):
+            return (words or tesseract.recognise(upright(sharp), language)).page(shown[number])
 
-def _words_json(page: Page) -> str:
-    words = [
-        {"text": text, "box": box, "line": line}
-        for text, box, line in zip(
-            page.words, page.boxes.tolist(), page.lines.tolist(), strict=True
-        )
-    ]
-    return json.dumps({"pages": [{"width": page.size[0], "height": page.size[1], "words": words}]})
+    with reading(path, "a PDF or an image"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return Document(tuple(pool.map(page, range(len(shown)))), path.stem)
 
 
 def write_page(page: Page, image_file: Path) -> None:
     """Writes the page's words as the JSON that `read` takes, and beside them its image if any."""
     with new_file(image_file.with_suffix(".json")) as words:
-        words.write_text(_words_json(page))
+        words.write_text(own.as_json([page]))
         if page.image is not None:
             with new_file(image_file) as image:
                 upright(page.image).save(image)
 
 
 def _contents(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
+    check_local(path)
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
         raise UdopError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if not size:
+        raise UdopError("the file is empty")
     return path.read_bytes()
 
 
-def _read_words(path: Path, name: str, image: PageImage | None) -> Document:
-    with reading(path, "a JSON file of words and boxes"):
-        content = json.loads(_contents(path))
-        if "form" in content:
-            return funsd.parse(name, content, image or funsd.image_of(path))
-        if "valid_line" in content:
-            return cord.parse(name, content, image)
-        try:
-            pages = _WordsFile.model_validate(content).pages
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            cause = f"{place}: {first['msg']}" if place else 'expected {"pages": [...]}'
-            raise ValueError(cause) from error
-        if not pages or (image is not None and len(pages) > 1):
-            raise UdopError(f"has {len(pages)} pages" + (" for one image" if image else ""))
-        return Document(tuple(_page(page, image) for page in pages), name)
+def _on_page(number: int, count: int) -> contextlib.AbstractContextManager[None]:
+    return reading(f"page {number + 1}", "readable") if count > 1 else contextlib.nullcontext()
 
 
-def _page(content: _Page, image: PageImage | None) -> Page:
-    lines = [word.line for word in content.words if word.line is not None]
-    return Page.from_words(
-        [word.text for word in content.words],
-        [word.box for word in content.words],
-        image=image,
-        size=(content.width, content.height),
-        lines=lines if len(lines) == len(content.words) else None,
-    )
+def _with_words(
+    source: Path,
+    name: str,
+    shown: Sequence[PageImage] | None,
+    required: bool,
+    has_own_pixels: bool = True,
+) -> Document | None:
+    """None if the source is no OCR file, and is not `required` to be one."""
+    with reading(source, "an OCR file"):
+        content = _contents(source)
+        found = formats.parse(content, source.suffix.lower())
+        if found is None:
+            document = _annotation(source, name, content, shown)
+            if document is None and required:
+                raise ValueError(f"expected {formats.FORMATS}")
+            return document
+        return Document(_pages(found, shown, has_own_pixels), name)
+
+
+def _pages(
+    found: list[Recognised], shown: Sequence[PageImage] | None, has_own_pixels: bool
+) -> tuple[Page, ...]:
+    if not 1 <= len(found) <= MAX_PAGES or (shown and len(found) != len(shown)):
+        wanted = f"the document has {len(shown)}" if shown else f"from 1 to {MAX_PAGES:,} are read"
+        raise UdopError(f"has {len(found):,} pages, but {wanted}")
+    pages = []
+    for number, each in enumerate(found):
+        with _on_page(number, len(found)):
+            pages.append(each.page(shown[number] if shown else None, has_own_pixels))
+    return tuple(pages)
+
+
+def _annotation(
+    path: Path, name: str, content: bytes, shown: Sequence[PageImage] | None
+) -> Document | None:
+    """FUNSD's and CORD's files have words too."""
+    parsed = json.loads(content) if path.suffix.lower() == ".json" else None
+    if not isinstance(parsed, dict) or len(shown or ()) > 1:
+        return None
+    image = shown[0] if shown else None
+    if isinstance(parsed.get("form"), list):
+        return funsd.parse(name, parsed, image or funsd.image_of(path))
+    return cord.parse(name, parsed, image) if "valid_line" in parsed else None

@@ -1,28 +1,48 @@
 """Page images. They stay encoded until a batch needs their pixels."""
 
+import dataclasses
+import functools
 import io
 import os
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageOps, ImageSequence, ImageStat, TiffImagePlugin
 
 from udop_jax.errors import UdopError, reading
 
-PageImage = bytes | Image.Image
-"""An image file's bytes, or an image in memory."""
+
+@dataclasses.dataclass(frozen=True)
+class LazyImage:
+    """One of a file's many pages, which would not all fit in memory. `size` is the upright one."""
+
+    size: tuple[int, int]
+    draw: Callable[[], Image.Image] = dataclasses.field(repr=False)
+
+
+PageImage = bytes | Image.Image | LazyImage
+"""An image file's bytes, an image in memory, or one that is drawn on demand."""
 
 ImageSource = PageImage | np.ndarray | str | os.PathLike[str]
 
+_SUBFILE_TYPE, _IS_A_THUMBNAIL = 254, 1
+_MIRRORED_AFTER_TRANSPOSING = {5: (0, 0), 6: (1, 0), 7: (1, 1), 8: (0, 1)}  # By EXIF orientation.
 _PAPER_MARGIN = 8  # Pixels: more than a rule is thick.
+
+
+def _opened(image: PageImage) -> Image.Image:
+    if isinstance(image, LazyImage):
+        return image.draw()
+    return Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image
 
 
 def upright(image: PageImage) -> Image.Image:
     """The page as a viewer shows it: turned by its metadata, on white, in 8-bit grey or RGB."""
     try:
-        page = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image
-        page = ImageOps.exif_transpose(page)
+        page = ImageOps.exif_transpose(_opened(image))
     except Image.UnidentifiedImageError as error:
         raise UdopError("not an image file") from error
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
@@ -47,6 +67,8 @@ def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
                 f"not {source.dtype} of shape {source.shape}"
             )
         source = Image.fromarray(source)
+    if isinstance(source, LazyImage):
+        return source, source.size
     if not isinstance(source, bytes | Image.Image):
         raise UdopError(
             f"expected an image, an array, a path or bytes, not {type(source).__name__}"
@@ -54,9 +76,47 @@ def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
     return source, upright(source).size
 
 
+def frames(content: bytes, most: int) -> list[PageImage]:
+    """An image file's pages, checked. Only a TIFF has several; a photo's others are previews."""
+    load_image(content)
+    file = Image.open(io.BytesIO(content))
+    if not isinstance(file, TiffImagePlugin.TiffImageFile) or not file.is_animated:
+        return [content]
+    pages: list[PageImage] = []
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        try:
+            for number, frame in enumerate(ImageSequence.Iterator(file)):
+                if number == most:
+                    raise UdopError(f"has more pages than the limit of {most:,}")
+                if not file.tag_v2.get(_SUBFILE_TYPE, 0) & _IS_A_THUMBNAIL:
+                    draw = functools.partial(_frame, content, number)
+                    pages.append(LazyImage(upright(frame).size, draw))
+        except (UserWarning, SyntaxError, TypeError) as error:  # Pillow would stop there, and warn.
+            raise UdopError(f"the TIFF is damaged after page {len(pages)}") from error
+    return pages
+
+
+def _frame(content: bytes, number: int) -> Image.Image:
+    file = Image.open(io.BytesIO(content))
+    file.seek(number)
+    return file
+
+
+def upright_boxes(
+    image: PageImage, boxes: Float[np.ndarray, "boxes 4"], size: tuple[float, float]
+) -> tuple[Float[np.ndarray, "boxes 4"], tuple[float, float]]:
+    """From a photo's stored pixels, of this size, if its metadata gives it a quarter turn."""
+    orientation = _opened(image).getexif().get(ExifTags.Base.Orientation, 1)
+    if orientation not in _MIRRORED_AFTER_TRANSPOSING:
+        return boxes, size
+    corners, turned = boxes.reshape(-1, 2, 2)[..., ::-1], (size[1], size[0])
+    corners = np.where(_MIRRORED_AFTER_TRANSPOSING[orientation], turned - corners, corners)
+    return np.sort(corners, axis=1).reshape(-1, 4), turned
+
+
 def encoded(image: PageImage | None, file_format: str = "BMP") -> bytes:
     """The image as a file's bytes, without loss; empty for no image. BMP is the fastest."""
-    if not isinstance(image, Image.Image):
+    if image is None or isinstance(image, bytes):
         return image or b""
     file = io.BytesIO()
     upright(image).save(file, file_format, compress_level=1)
