@@ -1,25 +1,36 @@
 """Writes documents as a TFDS dataset."""
 
+import dataclasses
 import hashlib
 import json
 import pickle
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core import shuffle
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
+from udop_jax.fields.field import Field
 from udop_jax.folders import location, work_folder
 from udop_jax.tasks import records
 from udop_jax.tasks.sources import DESCRIPTION, DRAWN, dataset_folder
 
+# TFDS would hold a gigabyte of documents before it began to use the disk.
+shuffle.MAX_MEM_BUFFER_SIZE = 2**25
 
-def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, int]:
+
+def prepare(
+    name: str,
+    splits: Mapping[str, Iterable[Document]],
+    fields: Callable[[], Sequence[Field]] = tuple,
+) -> dict[str, int]:
     """Stores the splits in the TFDS data folder, and returns their sizes.
 
     An earlier dataset of ours by this name is replaced, but only once the new one is whole.
+    `fields` is asked when all the documents have been read.
     """
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in DRAWN:
         raise UdopError(
@@ -34,12 +45,15 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
     digest = hashlib.sha256()
 
     def keyed(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        number = -1
         for number, document in enumerate(splits[split]):
             labels.update(entity.label for entity in document.entities if entity.label)
             with_images.update(split for page in document.pages if page.image is not None)
             record = records.to_record(document)
             digest.update(pickle.dumps(record, protocol=5))
             yield number, record
+        if number < 0:
+            raise UdopError(f"no document of the split '{split}' could be read")
 
     with work_folder(folder.parent) as work:
         builder = tfds.dataset_builders.AdhocBuilder(
@@ -59,6 +73,7 @@ def prepare(name: str, splits: Mapping[str, Iterable[Document]]) -> dict[str, in
         built = location(builder.data_dir)
         description = {
             "labels": sorted(labels),
+            "fields": list(map(dataclasses.asdict, fields())),
             "splits_with_images": sorted(with_images),
             "fingerprint": digest.hexdigest()[:16],
         }

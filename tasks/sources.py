@@ -14,6 +14,7 @@ import tensorflow_datasets as tfds
 from udop_jax.documents import synthetic
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, reading, unknown
+from udop_jax.fields.field import Field
 from udop_jax.folders import location
 from udop_jax.tasks import records
 from udop_jax.tensorflow_bridge import call_numpy, plain_errors
@@ -56,6 +57,10 @@ class DocumentSource(seqio.DataSource):
         """Differs between datasets whose documents differ."""
 
     @property
+    def fields(self) -> tuple[Field, ...]:
+        return ()
+
+    @property
     def supports_arbitrary_sharding(self) -> bool:
         return True
 
@@ -84,7 +89,11 @@ class PreparedSource(DocumentSource):
     def _described(self, key: str) -> Any:
         file = self._folder / DESCRIPTION
         with reading(file, "a prepared dataset's description"):
-            return json.loads(file.read_bytes())[key]
+            return ({"fields": []} | json.loads(file.read_bytes()))[key]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(Field(**own) for own in self._described("fields"))
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -2,8 +2,12 @@
 
 import seqio
 
+from udop_jax.errors import UdopError
 from udop_jax.metrics.entities import entity_f1
+from udop_jax.metrics.fields import answer_scores, field_scores
 from udop_jax.objectives import self_supervised
+from udop_jax.objectives.answering import Answering
+from udop_jax.objectives.extraction import Extraction
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
 from udop_jax.tasks.sources import source_named
@@ -39,4 +43,15 @@ def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
 
     for suffix, annotation_order in (("tagging", False), ("tagging_annotation_order", True)):
         task = DocumentTask(f"{dataset}_{suffix}", source, tagging, [entity_f1], annotation_order)
+        seqio.TaskRegistry.add_provider(task.name, task)
+
+    def extraction() -> Extraction:
+        if not source.fields:
+            raise UdopError(f"{dataset} has no fields; prepare it with --labels")
+        return Extraction(source.fields)
+
+    for task in (
+        DocumentTask(f"{dataset}_fields", source, extraction, [field_scores]),
+        DocumentTask(f"{dataset}_questions", source, Answering, [answer_scores]),
+    ):
         seqio.TaskRegistry.add_provider(task.name, task)

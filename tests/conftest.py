@@ -30,6 +30,8 @@ def private_folders(tmp_path_factory):
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+    os.environ.setdefault("HF_HOME", str(Path("~/.cache/huggingface").expanduser()))
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(shared / "xla")
     jax.config.update("jax_compilation_cache_dir", str(shared / "xla"))
 

@@ -11,12 +11,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
+from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.documents.document import Document
 from udop_jax.models.udop.batch import Collator, Shape
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.models.udop.weights import initial_weights
 from udop_jax.objectives.example import Lengths
+from udop_jax.objectives.record import TaskRecord
 
 ROOT = Path(__file__).parent.parent
 LABELS = ("date", "total")

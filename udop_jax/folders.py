@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,8 +33,8 @@ def absolute(path: Path) -> Path:
     return path if is_remote(path) else path.resolve()
 
 
-def own_compile_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", "xla").expanduser()
+def own_cache(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "udop-jax", name).expanduser()
 
 
 def remove_folder(folder: Path) -> None:
@@ -88,7 +89,9 @@ def new_file(destination: Path) -> Iterator[Path]:
     if destination.is_dir():
         raise UdopError(f"{destination}: is a folder; give a file's name")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f".partial-{destination.name}")
+    partial = destination.with_name(
+        f".partial-{os.getpid()}-{threading.get_ident()}-{destination.name}"
+    )
     try:
         with writing(destination):
             yield partial

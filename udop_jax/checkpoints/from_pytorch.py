@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
-from udop_jax.checkpoints.model import Manifest, Model, TaskRecord
+from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.torch_names import from_torch
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, PATCH_SIZE
 from udop_jax.errors import UdopError, first_line, reading
@@ -23,6 +23,7 @@ from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import SEQUENCE_LIMIT
 from udop_jax.models.udop.weights import weight_shapes
 from udop_jax.objectives.example import Lengths
+from udop_jax.objectives.record import TaskRecord
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.vocabulary import SENTINELS
 

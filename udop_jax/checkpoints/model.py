@@ -11,18 +11,10 @@ from udop_jax.models.udop.batch import Collator
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
 from udop_jax.objectives.example import Lengths
 from udop_jax.objectives.reconstruction import ImageReconstruction
+from udop_jax.objectives.record import TaskRecord
 from udop_jax.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass(frozen=True)
-class TaskRecord:
-    """How a model was taught a task, and so how to ask it."""
-
-    kind: str
-    prompt: str
-    labels: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,10 +77,7 @@ class Manifest:
             UdopConfig.from_json(content["architecture"]),
             content["image_size"],
             Lengths(**content["lengths"]),
-            {
-                name: TaskRecord(task["kind"], task["prompt"], tuple(task["labels"]))
-                for name, task in content["tasks"].items()
-            },
+            {name: TaskRecord.from_json(task) for name, task in content["tasks"].items()},
         )
 
 

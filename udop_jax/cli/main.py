@@ -25,7 +25,7 @@ from udop_jax.cli import (
     train,
 )
 from udop_jax.errors import UdopError, unknown
-from udop_jax.folders import own_compile_cache
+from udop_jax.folders import own_cache
 
 _COMMANDS = {
     "demo": demo,
@@ -85,7 +85,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _set_up_process() -> None:
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_compile_cache()))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_cache("xla")))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
     logging.getLogger("absl").setLevel(logging.CRITICAL)

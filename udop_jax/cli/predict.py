@@ -1,25 +1,34 @@
-"""Run a model on files. Prints one JSON line for each."""
+"""Run a model on files and folders. Prints one JSON line for each file, or CSV."""
 
 import argparse
 import dataclasses
+import itertools
 import json
 import sys
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from udop_jax.cli.read import add_source_arguments
 from udop_jax.errors import UdopError
+
+if TYPE_CHECKING:
+    from udop_jax import Document, Predictor
 
 _FILES_AT_ONCE = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a model folder, a MODEL_DIR, or a Hugging Face model")
-    parser.add_argument("files", nargs="+", metavar="file", help="a PDF, an image, or OCR alone")
+    parser.add_argument("files", nargs="+", metavar="file", help="a PDF, image, OCR file or folder")
     what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--fields", action="store_true", help="extract the fields that it learnt")
+    what.add_argument("--ask", metavar="QUESTION", help="answer with text from the document")
     what.add_argument("--tags", action="store_true", help="label every word")
     what.add_argument("--prompt", help="generate text in answer to this")
     add_source_arguments(parser)
-    parser.add_argument("--task", help="which tagging task, if the model learnt several")
+    parser.add_argument("--csv", action="store_true", help="with --fields or --ask: print CSV")
+    parser.add_argument("--task", help="which Task, if the model learnt several of the kind")
     parser.add_argument("--max-tokens", type=int, help="of generated text (default: 64)")
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
     parser.add_argument("--dtype", choices=["auto", "bfloat16", "float32"], default="auto")
@@ -27,30 +36,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """A bad file is reported and skipped, and makes the exit status 1."""
-    from udop_jax import load, read
+    from udop_jax import load
+    from udop_jax.reports.table import CsvPrinter
 
-    if arguments.ocr and len(arguments.files) > 1:
+    generates = arguments.prompt is not None
+    if arguments.ocr and (len(arguments.files) > 1 or Path(arguments.files[0]).is_dir()):
         raise UdopError("--ocr goes with one file; for several, put NAME.json beside each")
-    if (arguments.max_tokens if arguments.tags else arguments.task) is not None:
-        raise UdopError("--task goes with --tags, and --max-tokens with --prompt")
-    most = 64 if arguments.max_tokens is None else arguments.max_tokens
-    model = load(arguments.model, dtype=arguments.dtype)
-    status = 0
-    for start in range(0, len(arguments.files), _FILES_AT_ONCE):
-        files, documents = [], []
-        for file in arguments.files[start : start + _FILES_AT_ONCE]:
+    if (arguments.task if generates else arguments.max_tokens) is not None:
+        raise UdopError("--max-tokens goes with --prompt, and --task with the others")
+    if arguments.csv and (generates or arguments.tags):
+        raise UdopError("--csv goes with --fields or --ask")
+    model, errors, table = load(arguments.model, dtype=arguments.dtype), list[str](), CsvPrinter()
+    _answers(model, [], arguments)  # Fails now if the model cannot do this.
+    documents = _documents(arguments, errors)
+    while chunk := dict(itertools.islice(documents, _FILES_AT_ONCE)):
+        key, answers = _answers(model, list(chunk.values()), arguments)
+        for file, answer in zip(chunk, answers, strict=True):
+            if arguments.csv:
+                table.print(file, answer if arguments.fields else {key: answer})
+            else:
+                print(json.dumps({"file": file, key: answer}, default=dataclasses.asdict))
+        sys.stdout.flush()
+    return int(bool(errors))
+
+
+def _documents(
+    arguments: argparse.Namespace, errors: list[str]
+) -> Iterator[tuple[str, "Document"]]:
+    from udop_jax.documents.files import NotOcrError, read
+    from udop_jax.fields.corpus import documents_in
+
+    def report(error: object) -> None:
+        errors.append(str(error))
+        print(f"udop predict: {error}", file=sys.stderr)
+
+    for given in arguments.files:
+        is_folder = Path(given).is_dir()
+        files = list(map(str, documents_in(Path(given)))) if is_folder else [given]
+        if not files:
+            report(f"{given}: no PDFs, images or OCR files in it")
+        for file in files:
             try:
-                documents.append(read(file, arguments.ocr, language=arguments.language))
-                files.append(file)
+                yield file, read(file, arguments.ocr, language=arguments.language)
             except UdopError as error:
-                print(f"udop predict: {error}", file=sys.stderr)
-                status = 1
-        answers: list[Any]
-        if arguments.tags:
-            key, answers = "words", model.tag(documents, task=arguments.task, beams=arguments.beams)
-        else:
-            prompt = arguments.prompt
-            key, answers = "text", model.generate(documents, prompt, most, beams=arguments.beams)
-        for file, answer in zip(files, answers, strict=True):
-            print(json.dumps({"file": file, key: answer}, default=dataclasses.asdict), flush=True)
-    return status
+                if not (is_folder and isinstance(error, NotOcrError)):
+                    report(error)
+
+
+def _answers(
+    model: "Predictor", documents: list["Document"], arguments: argparse.Namespace
+) -> tuple[str, list[Any]]:
+    options = {"task": arguments.task, "beams": arguments.beams}
+    if arguments.fields:
+        return "fields", model.extract(documents, **options)
+    if arguments.tags:
+        return "words", model.tag(documents, **options)
+    if arguments.ask is not None:
+        return "answer", model.ask(documents, arguments.ask, **options)
+    most = 64 if arguments.max_tokens is None else arguments.max_tokens
+    return "text", model.generate(documents, arguments.prompt, most, beams=arguments.beams)

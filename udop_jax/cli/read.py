@@ -6,6 +6,10 @@ from pathlib import Path
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ocr", type=Path, help="the file's OCR (default: any beside it, by name)")
+    add_language(parser)
+
+
+def add_language(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--language", default="eng", help="Tesseract's, where it is needed (default: eng)"
     )

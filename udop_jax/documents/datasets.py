@@ -31,8 +31,8 @@ FORMATS = {
 }
 
 
-def dataset_format(source: Path, name: str | None = None) -> DatasetFormat:
-    """The named format, or else the one whose layout `source` has."""
+def dataset_format(source: Path, name: str | None = None) -> DatasetFormat | None:
+    """The named format, or else the one whose layout `source` has, if any."""
     if name is not None and name.lower() not in FORMATS:
         raise unknown("format", name, FORMATS)
     if not source.is_dir():
@@ -41,5 +41,7 @@ def dataset_format(source: Path, name: str | None = None) -> DatasetFormat:
     for candidate in candidates.values():
         if candidate.files(source):
             return candidate
+    if name is None:
+        return None
     layouts = (f"{c.folders['train']}/*.json for {key}" for key, c in candidates.items())
     raise UdopError(f"{source}: no documents found; expected {' or '.join(layouts)}")

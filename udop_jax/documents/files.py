@@ -21,17 +21,22 @@ MAX_FILE_BYTES = 512 * 2**20
 MAX_PAGES = 10_000
 
 
+class NotOcrError(UdopError):
+    """A sound JSON, XML or text file of some other kind."""
+
+
 def read(
     file: str | os.PathLike[str],
     ocr: str | os.PathLike[str] | None = None,
     *,
     language: str = tesseract.DEFAULT_LANGUAGE,
+    ocr_cache: Path | None = None,
 ) -> Document:
     """Reads a PDF, an image or a multi-page TIFF, or an OCR file alone.
 
     The words come from `ocr`, or else from an OCR file of the same name beside the file, or else
-    from a PDF's text layer, or else from Tesseract, in its `language`. A PDF's or a TIFF's pages
-    are drawn only when their pixels are needed.
+    from a PDF's text layer, or else from Tesseract, in its `language`. Tesseract's results are kept
+    in `ocr_cache`. A PDF's or a TIFF's pages are drawn only when their pixels are needed.
     """
     path = Path(file)
     if path.suffix.lower() in formats.SUFFIXES:
@@ -39,7 +44,7 @@ def read(
             raise UdopError(f"{path}: only a PDF or an image takes an OCR file")
         return cast(Document, _with_words(path, path.stem, None, required=True))
     with reading(path, "a PDF or an image"):
-        content = _contents(path)
+        content = contents(path)
         is_pdf = pdf.is_pdf(content)
         if path.suffix.lower() == ".pdf" and not is_pdf:
             raise UdopError("not a PDF, despite its name")
@@ -52,7 +57,8 @@ def read(
     def page(number: int) -> Page:
         _, sharp, words = pdf_pages[number] if is_pdf else (None, shown[number], None)
         with _on_page(number, len(shown)):
-            return (words or tesseract.recognise(upright(sharp), language)).page(shown[number])
+            found = words or tesseract.recognise(upright(sharp), language, ocr_cache)
+            return found.page(shown[number])
 
     with reading(path, "a PDF or an image"), ThreadPoolExecutor(os.cpu_count()) as pool:
         return Document(tuple(pool.map(page, range(len(shown)))), path.stem)
@@ -67,7 +73,7 @@ def write_page(page: Page, image_file: Path) -> None:
                 upright(page.image).save(image)
 
 
-def _contents(path: Path) -> bytes:
+def contents(path: Path) -> bytes:
     check_local(path)
     size = path.stat().st_size
     if size > MAX_FILE_BYTES:
@@ -90,14 +96,14 @@ def _with_words(
 ) -> Document | None:
     """None if the source is no OCR file, and is not `required` to be one."""
     with reading(source, "an OCR file"):
-        content = _contents(source)
+        content = contents(source)
         found = formats.parse(content, source.suffix.lower())
-        if found is None:
-            document = _annotation(source, name, content, shown)
-            if document is None and required:
-                raise ValueError(f"expected {formats.FORMATS}")
-            return document
-        return Document(_pages(found, shown, has_own_pixels), name)
+        if found is not None:
+            return Document(_pages(found, shown, has_own_pixels), name)
+        document = _annotation(source, name, content, shown)
+    if document is None and required:
+        raise NotOcrError(f"{source}: not an OCR file: expected {formats.FORMATS}")
+    return document
 
 
 def _pages(

@@ -123,6 +123,15 @@ def encoded(image: PageImage | None, file_format: str = "BMP") -> bytes:
     return file.getvalue()
 
 
+def stored(image: PageImage | None) -> bytes | None:
+    """For a dataset: a file's own bytes, or else a PNG, in grey if the page has no colour."""
+    if image is None or isinstance(image, bytes):
+        return image
+    page = upright(image)
+    grey = page.convert("L")
+    return encoded(grey if grey.convert(page.mode) == page else page, "PNG")
+
+
 def square(image: PageImage, size: int) -> Image.Image:
     """The page stretched to a square, as the model sees it."""
     return upright(image).resize((size, size), Image.Resampling.BILINEAR)

@@ -31,10 +31,14 @@ class Claim:
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
-    """For classification, layout analysis, extraction, question answering and inference."""
+    """For classification, layout analysis, extraction, question answering and inference.
+
+    A field without values is absent from the document. `records` are lists, such as line items.
+    """
 
     category: str | None = None
     regions: tuple[Region, ...] = ()
     fields: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    records: Mapping[str, tuple[Mapping[str, str], ...]] = dataclasses.field(default_factory=dict)
     queries: tuple[Query, ...] = ()
     claims: tuple[Claim, ...] = ()

@@ -17,7 +17,10 @@ from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.placement import put
 from udop_jax.models.protocol import Sharder
+from udop_jax.objectives.answering import Answering
+from udop_jax.objectives.copying import Found
 from udop_jax.objectives.example import Question, page_examples
+from udop_jax.objectives.extraction import Extracted, Extraction
 from udop_jax.objectives.generation import Generation
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.redrawing import Redrawing
@@ -67,6 +70,40 @@ class Predictor:
         """One BIO tag for every word. `task` is needed if the model learnt several sets of tags."""
         record = self.manifest.task(Tagging.kind, task)
         return self._answer(Tagging(record.labels, record.prompt), document, beams)
+
+    @overload
+    def extract(
+        self, document: Document, *, task: str | None = ..., beams: int = ...
+    ) -> Extracted: ...
+    @overload
+    def extract(
+        self, document: Sequence[Document], *, task: str | None = ..., beams: int = ...
+    ) -> list[Extracted]: ...
+    def extract(self, document: Any, *, task: str | None = None, beams: int = 1) -> Any:
+        """Each field that the model learnt: what was `Found`, None, or a list of records."""
+        record = self.manifest.task(Extraction.kind, task)
+        return self._answer(Extraction(record.fields, record.prompt), document, beams)
+
+    @overload
+    def ask(
+        self, document: Document, question: str, *, task: str | None = ..., beams: int = ...
+    ) -> Found | None: ...
+    @overload
+    def ask(
+        self,
+        document: Sequence[Document],
+        question: str,
+        *,
+        task: str | None = ...,
+        beams: int = ...,
+    ) -> list[Found | None]: ...
+    def ask(self, document: Any, question: str, *, task: str | None = None, beams: int = 1) -> Any:
+        """The answer is text on one of the pages, or None."""
+        if not (isinstance(question, str) and question.strip()):
+            raise UdopError("a question must be a string that is not empty")
+        answering = Answering(self.manifest.task(Answering.kind, task).prompt, question)
+        answers = [own for (own,) in self._answer(answering, _listed(document), beams)]
+        return answers[0] if isinstance(document, Document) else answers
 
     @overload
     def score(self, document: Document, prompt: str, target: str) -> np.ndarray: ...

@@ -1,7 +1,7 @@
 """What an objective makes of a document, and the input layout that all objectives share."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
@@ -12,6 +12,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.images import PageImage
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, patch_count
 from udop_jax.errors import UdopError
+from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
@@ -182,11 +183,22 @@ class ScoredQuestion(Question[Any], Protocol):
 
     kind: ClassVar[str]
 
-    def as_taught(self, prompt: str, labels: tuple[str, ...]) -> Self:
-        """With the prompt and labels that a model learnt, which another dataset's may not be."""
+    def as_taught(self, record: TaskRecord) -> Self:
+        """With the prompt, labels or fields that a model learnt, not the dataset's own."""
 
     def compare(self, document: Document, answer: Any) -> tuple[Any, Any]:
         """The target and the prediction, in the form that the Task's metrics take."""
+
+
+def window_pieces(
+    document: Document, vocabulary: Vocabulary, lengths: Lengths, prompt: Sequence[int]
+) -> Iterator[tuple[int, range, list[list[int]]]]:
+    """Each window's page and words, and the pieces of all that page's words."""
+    room = lengths.room_after(prompt)
+    for number, page in enumerate(document.pages):
+        pieces = [word[:room] for word in vocabulary.encode_words(page.words)]
+        costs = np.array([len(word) for word in pieces], int)[:, None]
+        yield from ((number, words, pieces) for words in windows(costs, [room], OVERLAP))
 
 
 def page_examples(
@@ -201,13 +213,7 @@ def page_examples(
     `target` takes a page's index and the window's words. Where they lack the answer, return [].
     """
     prompt_ids = vocabulary.encode(prompt)
-    room = lengths.room_after(prompt_ids)
-    examples = []
-    for number, page in enumerate(document.pages):
-        pieces = [word[:room] for word in vocabulary.encode_words(page.words)]
-        costs = np.array([len(word) for word in pieces], int)[:, None]
-        examples += [
-            Example.of_window(document, number, words, prompt_ids, pieces, target(number, words))
-            for words in windows(costs, [room], OVERLAP)
-        ]
-    return examples
+    return [
+        Example.of_window(document, page, words, prompt_ids, pieces, target(page, words))
+        for page, words, pieces in window_pieces(document, vocabulary, lengths, prompt_ids)
+    ]

@@ -9,6 +9,7 @@ import numpy as np
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, unknown
 from udop_jax.objectives.example import FREE, Decoded, Example, Lengths
+from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.vocabulary import OTHER_TOKENS, Vocabulary
 
@@ -121,8 +122,8 @@ class Tagging:
                     best[key] = (margin, tagged)
         return [best[key][1] for key in sorted(best)]
 
-    def as_taught(self, prompt: str, labels: tuple[str, ...]) -> Self:
-        return type(self)(labels, prompt)
+    def as_taught(self, record: TaskRecord) -> Self:
+        return type(self)(record.labels, record.prompt)
 
     def compare(self, document: Document, answer: list[TaggedWord]) -> tuple[list[str], list[str]]:
         return [tag for page in bio_tags(document) for tag in page], [w.label for w in answer]

@@ -69,7 +69,7 @@ class Evaluation:
     ) -> Iterator[Prediction]:
         manifest, name = self.engine.model.manifest, self.task.name
         record = manifest.task(question.kind, name if name in manifest.tasks else None)
-        question = question.as_taught(record.prompt, record.labels)
+        question = question.as_taught(record)
         for document, answer in self.engine.answers(question, documents, self.beams):
             details = {"document": document.name, "answer": answer}
             yield Prediction(*question.compare(document, answer), details)

@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 from numpy.typing import ArrayLike
 
 from udop_jax.errors import UdopError, first_line
-from udop_jax.folders import own_compile_cache
+from udop_jax.folders import own_cache
 
 _SHUTDOWN_SECONDS = 20
 _FAREWELL_SECONDS = 5
@@ -77,7 +77,7 @@ def _initialize(**options: object) -> None:
         raise UdopError(f"could not join the other hosts: {first_line(error)}") from error
     # Hosts can deadlock if some load a program that others compile. Only the primary writes to
     # the cache, so it must be a shared one; and on CPUs each host has its own keys.
-    is_private = jax.config.values["jax_compilation_cache_dir"] == str(own_compile_cache())
+    is_private = jax.config.values["jax_compilation_cache_dir"] == str(own_cache("xla"))
     if is_private or jax.default_backend() == "cpu":
         jax.config.update("jax_enable_compilation_cache", False)
 

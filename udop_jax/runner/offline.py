@@ -35,7 +35,7 @@ def evaluate(job: EvalJob) -> list[dict[str, object]]:
             scores = evaluation.metrics(_written(evaluation.predictions(), file))
         # With other labels than the model's, the Task's tag tokens would mean other things to it.
         record, taught = registry.records(name).get(name), evaluation.engine.model.manifest.tasks
-        if record is None or not record.labels or record in taught.values():
+        if record is None or not record.tokens_mean or record in taught.values():
             scores["loss"] = evaluation.loss()
         rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
         if hosts.is_primary():

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import seqio
 
-from udop_jax.checkpoints.model import TaskRecord
 from udop_jax.documents.document import Document
 from udop_jax.documents.feed import Feed
 from udop_jax.errors import UdopError, unknown
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
+from udop_jax.objectives.record import TaskRecord
 from udop_jax.runner.jobs import TaskChoice
 from udop_jax.tensorflow_bridge import plain_errors
 from udop_jax.text.vocabulary import Vocabulary
@@ -167,7 +167,12 @@ def records(choice: TaskChoice, images: bool = True) -> dict[str, TaskRecord]:
         if isinstance(task, HasDocuments)
     }
     return {
-        key: TaskRecord(getattr(each, "kind", "custom"), each.prompt, getattr(each, "labels", ()))
+        key: TaskRecord(
+            getattr(each, "kind", "custom"),
+            each.prompt,
+            getattr(each, "labels", ()),
+            getattr(each, "fields", ()),
+        )
         for key, each in objectives.items()
         if hasattr(each, "prompt")
     }

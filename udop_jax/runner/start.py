@@ -131,7 +131,7 @@ def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
     if job.model and _architecture(job.model, model.vocabulary, draws) != saved:
         raise UdopError(f"{checkpoint}: holds another model than MODEL; use a new MODEL_DIR")
     for name, record in registry.records(job.task).items():
-        if record.labels != model.manifest.tasks.get(name, record).labels:
+        if record.tokens_mean != model.manifest.tasks.get(name, record).tokens_mean:
             raise UdopError(f"{checkpoint}: the labels of {name} have changed; use a new MODEL_DIR")
     _log.info("Resuming from %s.", checkpoint)
     return model

@@ -1,10 +1,10 @@
 """Google Cloud Vision. Keys are in lower case, without underscores."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from udop_jax.documents.ocr.recognised import Recognised, Word, box_around
+from udop_jax.documents.scripts import is_unspaced
 from udop_jax.errors import UdopError
 
 KEYS = {"responses", "fulltextannotation", "textannotations"}
@@ -18,7 +18,6 @@ _BREAKS = {
     "SPACE": " ",
     "SURE_SPACE": " ",
 } | dict.fromkeys(["EOL_SURE_SPACE", "HYPHEN", "LINE_BREAK"], "\n")
-_WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
 
 _Piece = tuple[str, str, list[float]]
 """The white space before one of Vision's words, its text, and its box."""
@@ -96,7 +95,7 @@ def _joined(pieces: Iterable[_Piece]) -> list[Word]:
         line += "\n" in space
         if words and not space and _touch(words[-1].box, box):
             last = words[-1]
-            if not _WITHOUT_SPACES.search(last.text[-1:] + text[:1]):
+            if not is_unspaced(last.text[-1:] + text[:1]):
                 corners = [*words.pop().box, *box]
                 text, box = last.text + text, box_around(corners[::2], corners[1::2])
         words.append(Word(text, box, line))

@@ -1,14 +1,17 @@
 """Tesseract: its TSV files, and running it."""
 
+import hashlib
 import os
 import re
 import subprocess
+from pathlib import Path
 
 from PIL import Image
 
 from udop_jax.documents.images import encoded
 from udop_jax.documents.ocr.recognised import Recognised, Word
 from udop_jax.errors import UdopError, first_line
+from udop_jax.folders import new_file
 
 HEADING = "\t".join(
     "level page_num block_num par_num line_num word_num left top width height conf text".split()
@@ -36,19 +39,31 @@ def parse(text: str) -> list[Recognised]:
     return [Recognised(*page) for page in pages]
 
 
-def recognise(image: Image.Image, language: str) -> Recognised:
+def recognise(image: Image.Image, language: str, cache: Path | None = None) -> Recognised:
     """With boxes as shares of the page. `language` is Tesseract's, such as `deu+eng`."""
     darkest, lightest = image.convert("L").getextrema()
     if darkest == lightest:
         return Recognised([], (1, 1))
     scale = min(max(_SHORTEST_LONG_SIDE / max(image.size), 1), 3)
     size = round(image.width * scale), round(image.height * scale)
-    (page,) = parse(_run(encoded(image.resize(size, Image.Resampling.BICUBIC)), language))
+    (page,) = parse(_cached(encoded(image.resize(size, Image.Resampling.BICUBIC)), language, cache))
     shares = [
         word._replace(box=[value / side for value, side in zip(word.box, size * 2, strict=True)])
         for word in page.words
     ]
     return Recognised(shares, (1, 1))
+
+
+def _cached(image: bytes, language: str, cache: Path | None) -> str:
+    if cache is None:
+        return _run(image, language)
+    name = hashlib.sha256(image + language.encode()).hexdigest()
+    file = cache / name[:2] / f"{name}.tsv"
+    if not file.exists():
+        cache.mkdir(0o700, parents=True, exist_ok=True)  # It holds the pages' text.
+        with new_file(file) as partial:
+            partial.write_bytes(_run(image, language).encode())
+    return file.read_bytes().decode()
 
 
 def _run(image: bytes, language: str) -> str:

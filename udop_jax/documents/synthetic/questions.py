@@ -28,7 +28,7 @@ def labels_of(
     for name, text in facts.items():
         stated = text if rng.random() < 0.5 else _altered(text, rng)
         claims.append(Claim(f"The {name} is {stated}.", stated == text))
-    return Labels(category, tuple(regions), fields, tuple(queries), tuple(claims))
+    return Labels(category, tuple(regions), fields, queries=tuple(queries), claims=tuple(claims))
 
 
 def _altered(text: str, rng: random.Random) -> str:

@@ -1,0 +1,131 @@
+"""A user's folder of documents, with its label file: what there is, and which split each is in."""
+
+import collections
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from udop_jax.documents import ocr
+from udop_jax.errors import UdopError
+from udop_jax.fields.labelling import Entry
+from udop_jax.fields.text import folded
+
+PAGE_SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+VALIDATION_SHARE = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """`name` is the path within the folder. A document without an `entry` has no labels."""
+
+    path: Path
+    name: str
+    entry: Entry | None = None
+    split: str = "train"
+
+
+def documents_in(folder: Path) -> list[Path]:
+    """PDFs and images at any depth, and files that may be OCR and belong to neither."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        files = [Path(parent, name) for name in names if not name.startswith(".")]
+        pages = [file for file in files if file.suffix.lower() in PAGE_SUFFIXES]
+        beside = {
+            own + suffix
+            for page in pages
+            for own in (page.name, page.stem)
+            for suffix in ocr.SUFFIXES
+        }
+        others = (file for file in files if file.suffix.lower() in ocr.SUFFIXES)
+        found += pages + [own for own in others if own.stem + own.suffix.lower() not in beside]
+    return sorted(found)
+
+
+def labelled(
+    folder: Path, files: Iterable[Path], entries: Mapping[str, Entry]
+) -> tuple[list[Source], list[str]]:
+    """A row names its file by its path, its name, or either without the suffix, in any case.
+
+    Also returns the names of rows that have no file.
+    """
+    names = {file.relative_to(folder).as_posix(): file for file in files}
+    by_key = collections.defaultdict(set)
+    for name in names:
+        for own in (PurePosixPath(name), PurePosixPath(name).with_suffix("")):
+            by_key[folded(str(own))].add(name)
+            by_key[folded(own.name)].add(name)
+    matched: dict[str, Entry] = {}
+    missing = []
+    for written, entry in entries.items():
+        parts = PurePosixPath(written.replace("\\", "/")).parts
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        fits = ({own} if own in names else by_key.get(folded(own)) for own in tails)
+        found = sorted(next(filter(None, fits), ()))
+        if len(found) > 1:
+            raise UdopError(f"the labels' file '{written}' may be {found[0]} or {found[1]}")
+        if not found:
+            missing.append(written)
+        elif matched.setdefault(found[0], entry) != entry:
+            raise UdopError(f"the labels name {found[0]} in two ways, with different labels")
+    return [Source(file, name, matched.get(name)) for name, file in names.items()], missing
+
+
+def split(sources: list[Source]) -> list[Source]:
+    """By a hash of the group or the content, so that adding files moves no others.
+
+    Files that are identical, or share a group, stay together. A `split` cell decides for them all.
+    """
+    keys = _connected(sources)
+    chosen: dict[str, Source] = {}
+    for source, key in zip(sources, keys, strict=True):
+        if source.entry and source.entry.split:
+            first = chosen.setdefault(key, dataclasses.replace(source, split=source.entry.split))
+            if first.split != source.entry.split:
+                raise UdopError(
+                    f"{first.name} and {source.name} are identical or of one group, "
+                    f"but one is in {first.split} and the other in {source.entry.split}"
+                )
+    if chosen:
+        splits = {key: source.split for key, source in chosen.items()}
+    else:
+        splits = {key: "validation" for key in keys if int(key, 16) < VALIDATION_SHARE * 16**64}
+        scored = {key for source, key in zip(sources, keys, strict=True) if source.entry} or set(
+            keys
+        )
+        if len(scored) > 1 and not scored & set(splits):
+            splits[min(scored)] = "validation"
+        if scored <= set(splits) and scored:
+            del splits[max(scored)]
+    return [
+        dataclasses.replace(source, split=splits.get(key, "train"))
+        for source, key in zip(sources, keys, strict=True)
+    ]
+
+
+def _connected(sources: list[Source]) -> list[str]:
+    """For each source, one hash for all that content and groups link it to."""
+    leaders: dict[str, str] = {}
+
+    def leader(key: str) -> str:
+        while key in leaders:
+            key = leaders[key]
+        return key
+
+    contents = list(map(_digest, sources))
+    for source, content in zip(sources, contents, strict=True):
+        if source.entry and source.entry.group:
+            group = leader(hashlib.sha256(folded(source.entry.group).encode()).hexdigest())
+            if (own := leader(content)) != group:
+                leaders[own] = group
+    return list(map(leader, contents))
+
+
+def _digest(source: Source) -> str:
+    try:
+        with source.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:  # Reading it will say why.
+        return hashlib.sha256(os.fsencode(source.name)).hexdigest()

@@ -1,0 +1,102 @@
+"""A run of a page's words as one string, with the way back from its characters to the words."""
+
+import bisect
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz import fuzz
+
+from udop_jax.documents.scripts import is_unspaced
+
+_FUZZY_SCORE, _FUZZY_LENGTH = 85, 6
+
+
+class Span(NamedTuple):
+    """Characters of a `PageText`'s folded string."""
+
+    start: int
+    end: int
+
+
+def folded(text: str) -> str:
+    """In lower case, with compatibility forms such as `１` made plain, and single spaces."""  # noqa: RUF002
+    return " ".join("".join(piece for _, piece in _folded_pieces(text)).split())
+
+
+def _folded_pieces(text: str) -> Iterator[tuple[str, str]]:
+    """Each character, with the accents and voicing marks that follow it, and its folded form."""
+    for own in re.findall("(?s).[\u0300-\u036f\u3099\u309a\uff9e\uff9f]*", text):
+        yield own, own.lower() if own.isascii() else unicodedata.normalize("NFKC", own).casefold()
+
+
+class PageText:
+    """Words are joined by spaces, except in scripts that have none."""
+
+    def __init__(self, words: Sequence[str], among: range | None = None) -> None:
+        self._pieces: list[tuple[int, str, str]] = []
+        for number in range(len(words)) if among is None else among:
+            word = " ".join(words[number].split())
+            if self._pieces and word and not is_unspaced(self._pieces[-1][1] + word[0]):
+                self._pieces.append((number, " ", " "))
+            self._pieces += [(number, *pair) for pair in _folded_pieces(word)]
+        self.folded = "".join(piece for _, _, piece in self._pieces)
+        self._ends = list(itertools.accumulate(len(piece) for _, _, piece in self._pieces))
+
+    def _within(self, span: Span) -> list[tuple[int, str, str]]:
+        first, last = (bisect.bisect(self._ends, place) for place in (span.start, span.end - 1))
+        return self._pieces[first : last + 1]
+
+    def printed(self, span: Span) -> str:
+        return "".join(own for _, own, _ in self._within(span))
+
+    def words(self, span: Span) -> range:
+        pieces = self._within(span)
+        return range(pieces[0][0], pieces[-1][0] + 1)
+
+    def matches(self, text: str, wildcard: tuple[str, str] | None = None) -> list[Span]:
+        """Wherever the text stands whole, however it is spaced.
+
+        `wildcard` is a spelling in the text, and the characters of which it stands for a run.
+        """
+        parts = text.split(wildcard[0]) if wildcard else [text]
+        literal = (" ?".join(map(re.escape, folded(part).replace(" ", ""))) for part in parts)
+        unknown = f"[{re.escape(wildcard[1])}]" if wildcard and wildcard[1] else "(?!)"
+        pattern = (
+            f" ?{unknown}(?: ?{unknown})* ?".join(literal).removeprefix(" ?").removesuffix(" ?")
+        )
+        found = (Span(*own.span()) for own in re.finditer(pattern, self.folded)) if pattern else ()
+        return [span for span in found if all(map(self._is_boundary, span))]
+
+    def nearest(self, text: str) -> Span | None:
+        """Whole words that are nearly the text, as OCR may have garbled it. Never for a number."""
+        wanted = folded(text)
+        if len(wanted) < _FUZZY_LENGTH or len(self.folded) < len(wanted):
+            return None
+        found = fuzz.partial_ratio_alignment(wanted, self.folded, score_cutoff=_FUZZY_SCORE)
+        if not found:
+            return None
+        start, end = (
+            min(filter(self._is_boundary, range(len(self.folded) + 1)), key=lambda n: abs(n - own))
+            for own in (found.dest_start, found.dest_end)
+        )
+        there = self.folded[start:end]
+        start, end = start + there.startswith(" "), end - there.endswith(" ")
+        same_numbers = _identifiers(there) == _identifiers(wanted)
+        is_near = fuzz.ratio(wanted, there.strip()) >= _FUZZY_SCORE
+        return Span(start, end) if same_numbers and is_near else None
+
+    def _is_boundary(self, place: int) -> bool:
+        """Neither inside a word nor inside a number such as `1,234` or `10-20`."""
+        before, after = self.folded[max(place - 2, 0) : place], self.folded[place : place + 2]
+        pair = before[-1:] + after[:1]
+        in_word = len(pair) == 2 and pair.isalnum() and not is_unspaced(pair)
+        joined = r"\w[.,/-]\d|\d[/-]\w"
+        around = (before + after[:1], before[-1:] + after)
+        return not in_word and not any(re.fullmatch(joined, own) for own in around)
+
+
+def _identifiers(text: str) -> list[str]:
+    return re.findall(r"[^\s,]*\d[^\s,]*", text)

@@ -1,0 +1,70 @@
+"""Answers that are copied from the page: the way from decoded tokens back to its own text."""
+
+import dataclasses
+from collections.abc import Sequence
+from decimal import Decimal
+
+from udop_jax.documents.document import Document
+from udop_jax.fields.field import Field, plain_amount
+from udop_jax.fields.text import PageText, Span, folded
+from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class Found:
+    """`text` is as printed, pages count from 1, and the box is in that page's pixels.
+
+    `value` is an ISO date, a number or the text. It is None if the text is not of its field's
+    type, or is a date that may be read in two ways.
+    """
+
+    text: str
+    value: str | float | None
+    page: int
+    box: tuple[float, ...]
+    confidence: float
+
+    @property
+    def plain(self) -> str:
+        """The value as labels are stored, or else the text."""
+        if isinstance(self.value, float):
+            return plain_amount(Decimal(repr(self.value)))
+        return self.value or self.text
+
+
+def copied(
+    field: Field, tokens: Sequence[int], text: PageText, vocabulary: Vocabulary
+) -> list[Span]:
+    """Where the tokens stand in the text. An unknown token stands for what the vocabulary lacks."""
+    said, lacking = vocabulary.decode(tokens), ""
+    if UNKNOWN in tokens:
+        characters = sorted(set(text.printed(Span(0, len(text.folded)))) - {" "})
+        pieces = vocabulary.encode_words(characters)
+        lacking = folded(
+            "".join(c for c, own in zip(characters, pieces, strict=True) if UNKNOWN in own)
+        )
+    exact = text.matches(said, ("<unk>", lacking))
+    if lacking and len({text.folded[start:end] for start, end in exact}) > 1:
+        return []
+    # A whole amount or date, with its sign, rather than the part of one that was copied.
+    candidates = field.candidates(text)
+    whole = [
+        max(
+            (c for c in candidates if c.start <= s.start and s.end <= c.end),
+            key=lambda c: (c == s, c.start - c.end),
+            default=s,
+        )
+        for s in exact
+    ]
+    values = field.readings(said)[:1] if said else []
+    return whole or [span for value in values for span in field.places(value, text)]
+
+
+def found_at(
+    field: Field, document: Document, page: int, text: PageText, span: Span, confidence: float
+) -> Found:
+    printed, boxes = text.printed(span), document.pages[page].boxes[text.words(span)]
+    value = field.value(printed, text)
+    box = (*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+    number = float(value) if value and field.type == "amount" else value
+    return Found(printed, number, page + 1, box, confidence)
