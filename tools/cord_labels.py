@@ -1,4 +1,4 @@
-"""Prints CORD's values, without their boxes, as a label file: `python tools/cord_labels.py CORD`."""
+"""Prints CORD's values, without boxes, as a label file: `python tools/cord_labels.py CORD`."""
 
 import argparse
 import json

@@ -138,3 +138,5 @@ def _field_table(gathering: "Gathering") -> Iterator[str]:
             f"{found / given:.0%} of its {given} values are on their pages" if given else "empty"
         )
         yield f"  {field.path} ({field.type}{order}): {share}"
+        if found < given / 2:
+            yield f"  *** FEW WERE FOUND. If its type is wrong, give --field {field.path}=TYPE. ***"

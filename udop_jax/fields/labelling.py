@@ -24,7 +24,8 @@ _SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 _NOT_FIELDS = {FILE, "split", "group", "class", "question", "answer"}
 _NO_VALUE = {"", "-", "n/a", "#n/a", "null", "nan"}
 _MONEY = re.compile(
-    r"total|amount|price|tax(?!_?(id|n))|cost|fee|sum|balance|betrag|montant|額|合計|税"
+    r"total|amount|price|tax(?!_?(id|n))|cost|fee|sum|balance|cash|change|paid|discount|"
+    r"^net|vat$|betrag|montant|額|合計|税"
 )
 
 
@@ -125,6 +126,7 @@ def _type(field: Field, cells: list[Any]) -> FieldType:
     if most_are("date"):
         return "date"
     is_marked = any(re.search(r"\d[.,]\d\d?$|[$€£¥円]", folded(text)) for text in texts)
+    is_marked |= any(isinstance(cell, Decimal) for cell in cells)  # JSON's `50000.0`.
     return "amount" if most_are("amount") and (is_marked or _MONEY.search(field.name)) else "text"
 
 
