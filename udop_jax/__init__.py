@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from udop_jax.documents.files import read
     from udop_jax.errors import UdopError
     from udop_jax.inference.predictor import Predictor, load
+    from udop_jax.objectives.copying import Found
+    from udop_jax.objectives.exported import Exported
     from udop_jax.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
@@ -16,6 +18,8 @@ __all__ = [
     "Document",
     "Edit",
     "Entity",
+    "Exported",
+    "Found",
     "Page",
     "Predictor",
     "UdopError",
@@ -28,6 +32,8 @@ _HOMES = {
     "Document": "documents.document",
     "Edit": "documents.edits",
     "Entity": "documents.document",
+    "Exported": "objectives.exported",
+    "Found": "objectives.copying",
     "Page": "documents.document",
     "Predictor": "inference.predictor",
     "UdopError": "errors",

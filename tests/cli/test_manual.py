@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +12,7 @@ from tests.support import ROOT
 from udop_jax.cli.main import run
 from udop_jax.runner import demo
 
-PAGES = ["training", "pretraining", "tasks", "prediction", "editing"]
+PAGES = ["training", "pretraining", "tasks", "prediction", "editing", "fields"]
 SHORT = ["--gin.TRAIN_STEPS=5", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
 
 
@@ -21,6 +23,10 @@ def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
     (tmp_path / "path").mkdir()
     (tmp_path / "path/to").symlink_to(real_data)
     shutil.copy(next((real_data / "funsd").rglob("*.png")), "form.png")
+    if page == "docs/fields":
+        subprocess.run(
+            [sys.executable, ROOT / "tools/invoices.py", "invoices", "--count=30"], check=True
+        )
     if page == "docs/prediction":
         for name in ("PRETRAINING", "FINE_TUNING"):
             (tmp_path / name).write_text(f"include '{getattr(demo, name)}'\nTRAIN_STEPS = 5")

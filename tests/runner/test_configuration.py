@@ -77,6 +77,7 @@ def test_a_missing_macro_or_file_is_named():
 def test_each_experiment_serves_every_command(file):
     files = ["experiments/tiny.gin"] * file.stem.startswith("paper") + [str(file)]
     given = ["MODEL_DIR='x'"] + ["INITIAL_CHECKPOINT_PATH='x'"] * (file.stem == "demo_finetune")
+    files[:0] = ["experiments/tiny.gin"] * (file.stem == "fields_small")  # It names no Task.
     trained = parse_job(TrainJob, files, given)
     assert parse_job(InspectJob, files, given).task == trained.task
     for kind, run in [(EvalJob, "eval"), (InferJob, "infer")]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from udop_jax.documents.patches import check_image_size, patch_count
-from udop_jax.errors import UdopError, unknown
+from udop_jax.errors import UdopError
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import Collator
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
 from udop_jax.objectives.example import Lengths
 from udop_jax.objectives.reconstruction import ImageReconstruction
-from udop_jax.objectives.record import TaskRecord
+from udop_jax.objectives.record import TaskRecord, chosen_task
 from udop_jax.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -46,17 +46,7 @@ class Manifest:
         return dataclasses.replace(self, architecture=architecture, tasks=tasks)
 
     def task(self, kind: str, name: str | None = None) -> TaskRecord:
-        """The named task of this kind. Without a name, there must be only one way to do it."""
-        records = {key: record for key, record in self.tasks.items() if record.kind == kind}
-        if not records:
-            raise UdopError(f"this model was not trained for {kind}")
-        if name is not None and name not in records:
-            raise unknown(f"{kind} task", name, records)
-        if name is None and len(set(records.values())) > 1:
-            raise UdopError(
-                f"this model has several {kind} tasks; choose from {', '.join(records)}"
-            )
-        return records[name or next(iter(records))]
+        return chosen_task(self.tasks, kind, name)
 
     def resized(self, image_size: int | None, lengths: Mapping[Any, int]) -> Self:
         """For use at other sizes. None keeps the image size, and 0 leaves images out."""

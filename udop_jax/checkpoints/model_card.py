@@ -1,6 +1,8 @@
 """The README of an exported model."""
 
 from udop_jax.checkpoints.model import Manifest
+from udop_jax.objectives.answering import Answering
+from udop_jax.objectives.extraction import Extraction
 from udop_jax.objectives.tagging import Tagging
 
 _CARD = """\
@@ -44,10 +46,43 @@ print(processor.tokenizer.decode(tokens[0, 1:]))
   changes the result.
 - The model saw at most {lengths.inputs} input tokens at once. Cut longer pages into windows.
 
-## Prompts
+{fields}## Prompts
 
 {tasks}
 """
+
+_FIELDS = """\
+## Fields and questions
+
+udop-jax cuts a document into windows, and turns the model's tokens into values with their places.
+That part of it imports neither JAX nor TensorFlow, and gives what `udop predict` does.
+
+```python
+import torch
+from transformers import UdopForConditionalGeneration
+
+import udop_jax as udop
+
+model = UdopForConditionalGeneration.from_pretrained(".").eval()
+
+
+def generate(inputs, max_tokens):
+    tensors = {{name: torch.tensor(array, device=model.device) for name, array in inputs.items()}}
+    result = model.generate(
+        **tensors, max_new_tokens=max_tokens, output_scores=True, return_dict_in_generate=True
+    )
+    scores = model.compute_transition_scores(result.sequences, result.scores, normalize_logits=True)
+    return result.sequences[0, 1:].tolist(), scores[0].tolist()
+
+
+print(udop.Exported(".", generate).{call})
+```
+
+"""
+_CALLS = {
+    Extraction.kind: 'extract(udop.read("invoice.pdf"))',
+    Answering.kind: 'ask(udop.read("invoice.pdf"), "When is it due?")',
+}
 
 
 def model_card(manifest: Manifest) -> str:
@@ -58,7 +93,9 @@ def model_card(manifest: Manifest) -> str:
         if task.kind == Tagging.kind:
             tags = (f"`{tag}` = `<other_{n}>`" for n, tag in enumerate(Tagging(task.labels).tags))
             tasks.append(f"  The answer is each word, followed by its tag: {', '.join(tags)}.")
+    calls = [_CALLS[task.kind] for task in known if task.kind in _CALLS]
     return _CARD.format(
+        fields=_FIELDS.format(call=calls[0]) if calls else "",
         architecture=manifest.architecture,
         lengths=manifest.lengths,
         images=f"on {manifest.image_size}-pixel images"

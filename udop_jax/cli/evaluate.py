@@ -2,10 +2,14 @@
 
 import argparse
 import json
+from pathlib import Path
 
 from udop_jax.cli import gin_flags
 
-add_arguments = gin_flags.add_arguments_for_hosts
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--html", type=Path, metavar="OUT", help="write a report of the fields")
+    gin_flags.add_arguments_for_hosts(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -17,6 +21,6 @@ def run(arguments: argparse.Namespace) -> None:
 
         from udop_jax.runner.offline import evaluate
 
-        rows = evaluate(job)
+        rows = evaluate(job, arguments.html)
         for row in rows if is_primary() else ():
             print(json.dumps(row))

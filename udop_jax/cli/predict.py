@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--prompt", help="generate text in answer to this")
     add_source_arguments(parser)
     parser.add_argument("--csv", action="store_true", help="with --fields or --ask: print CSV")
+    parser.add_argument("--html", type=Path, metavar="OUT", help="likewise: also write a report")
     parser.add_argument("--task", help="which Task, if the model learnt several of the kind")
     parser.add_argument("--max-tokens", type=int, help="of generated text (default: 64)")
     parser.add_argument("--beams", type=int, default=1, help="(default: 1, which is greedy)")
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """A bad file is reported and skipped, and makes the exit status 1."""
     from udop_jax import load
+    from udop_jax.reports.fields import FieldReport
     from udop_jax.reports.table import CsvPrinter
 
     generates = arguments.prompt is not None
@@ -44,19 +46,24 @@ def run(arguments: argparse.Namespace) -> int:
         raise UdopError("--ocr goes with one file; for several, put NAME.json beside each")
     if (arguments.task if generates else arguments.max_tokens) is not None:
         raise UdopError("--max-tokens goes with --prompt, and --task with the others")
-    if arguments.csv and (generates or arguments.tags):
-        raise UdopError("--csv goes with --fields or --ask")
+    if (arguments.csv or arguments.html) and (generates or arguments.tags):
+        raise UdopError("--csv and --html go with --fields or --ask")
     model, errors, table = load(arguments.model, dtype=arguments.dtype), list[str](), CsvPrinter()
     _answers(model, [], arguments)  # Fails now if the model cannot do this.
-    documents = _documents(arguments, errors)
+    documents, report = _documents(arguments, errors), FieldReport()
     while chunk := dict(itertools.islice(documents, _FILES_AT_ONCE)):
         key, answers = _answers(model, list(chunk.values()), arguments)
         for file, answer in zip(chunk, answers, strict=True):
+            fields = answer if arguments.fields else {key: answer}
+            if arguments.html:
+                report.add(file, chunk[file], fields)
             if arguments.csv:
-                table.print(file, answer if arguments.fields else {key: answer})
+                table.print(file, fields)
             else:
                 print(json.dumps({"file": file, key: answer}, default=dataclasses.asdict))
         sys.stdout.flush()
+    if arguments.html:
+        report.write(arguments.html)
     return int(bool(errors))
 
 

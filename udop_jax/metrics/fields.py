@@ -20,12 +20,11 @@ def field_scores(
     """
     rights: dict[str, list[bool]] = collections.defaultdict(list)
     records: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
-    documents, found = [], []
+    documents = []
     for true, predicted in zip(targets, predictions, strict=True):
         for name, value in true.items():
-            own, confidence = predicted[name]
+            own, _ = predicted[name]
             rights[name].append(is_right(value, own))
-            found += [(confidence, rights[name][-1])] * bool(own)
             if isinstance(value, list):
                 shared = collections.Counter(value) & collections.Counter(own)
                 records[name].append((shared.total(), len(value) + len(own)))
@@ -33,13 +32,27 @@ def field_scores(
     scores = {
         "exact": statistics.fmean(list(itertools.chain(*rights.values())) or [0]),
         "documents": statistics.fmean(documents or [0]),
-        "unchecked": unchecked(found)[0],
+        "unchecked": unchecked(_found(targets, predictions))[0],
     }
     scores |= {f"exact/{name}": statistics.fmean(own) for name, own in rights.items()}
     for name, counts in records.items():
         shared_count, total = map(sum, zip(*counts, strict=True))
         scores[f"f1/{name}"] = 2 * shared_count / total if total else 1.0
     return scores
+
+
+def threshold_of(targets: Sequence[Any], predictions: Sequence[Any]) -> float | None:
+    """The confidence that `field_scores`' `unchecked` is for."""
+    return unchecked(_found(targets, predictions))[1]
+
+
+def _found(targets: Sequence[Any], predictions: Sequence[Any]) -> list[tuple[float, bool]]:
+    return [
+        (confidence, is_right(true[name], own))
+        for true, predicted in zip(targets, predictions, strict=True)
+        for name, (own, confidence) in predicted.items()
+        if own
+    ]
 
 
 def is_right(true: Any, found: Any) -> bool:

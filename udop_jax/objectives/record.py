@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
+from udop_jax.errors import UdopError, unknown
 from udop_jax.fields.field import Field
 
 
@@ -25,3 +26,15 @@ class TaskRecord:
     def tokens_mean(self) -> tuple[object, ...]:
         """What the task's `<other_n>` tokens stand for."""
         return (*self.labels, *(own.path for own in self.fields))
+
+
+def chosen_task(tasks: Mapping[str, TaskRecord], kind: str, name: str | None) -> TaskRecord:
+    """The named task of this kind. Without a name, there must be only one way to do it."""
+    records = {key: record for key, record in tasks.items() if record.kind == kind}
+    if not records:
+        raise UdopError(f"this model was not trained for {kind}")
+    if name is not None and name not in records:
+        raise unknown(f"{kind} task", name, records)
+    if name is None and len(set(records.values())) > 1:
+        raise UdopError(f"this model has several {kind} tasks; choose from {', '.join(records)}")
+    return records[name or next(iter(records))]

@@ -24,6 +24,7 @@ class Prediction:
     target: Any
     prediction: Any
     details: dict[str, Any]
+    document: Document | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class Evaluation:
         question = question.as_taught(record)
         for document, answer in self.engine.answers(question, documents, self.beams):
             details = {"document": document.name, "answer": answer}
-            yield Prediction(*question.compare(document, answer), details)
+            yield Prediction(*question.compare(document, answer), details, document)
 
     def _by_example(self, most: int | None) -> Iterator[Prediction]:
         model = self.engine.model

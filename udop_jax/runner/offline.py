@@ -16,6 +16,8 @@ from udop_jax.checkpoints import folder
 from udop_jax.errors import UdopError
 from udop_jax.folders import location, new_file
 from udop_jax.inference.predictor import open_engine
+from udop_jax.objectives.extraction import Extraction
+from udop_jax.reports.fields import FieldReport
 from udop_jax.runner import hosts, partitioning, registry
 from udop_jax.runner.evaluation import Evaluation, Prediction
 from udop_jax.runner.jobs import EvalJob, InferJob
@@ -23,8 +25,16 @@ from udop_jax.runner.jobs import EvalJob, InferJob
 _log = logging.getLogger(__name__)
 
 
-def evaluate(job: EvalJob) -> list[dict[str, object]]:
-    """Scores each Task, writes T5X's `inference_eval/` files, and returns the rows written."""
+def evaluate(job: EvalJob, html: Path | None = None) -> list[dict[str, object]]:
+    """Scores each Task, writes T5X's `inference_eval/` files, and returns the rows written.
+
+    `html` is for a report of a Task's fields.
+    """
+    kinds = [record.kind for record in registry.records(job.task).values()]
+    if html and (kinds != [Extraction.kind] or len(registry.tasks(job.task)) > 1):
+        raise UdopError(
+            f"--html reports on one Task of fields, such as NAME_fields, not {job.task}"
+        )
     own = folder.model_folder(location(job.checkpoint))
     step = folder.read_progress(own)["step"] if own and (own / folder.PROGRESS).exists() else 0
     output, rows = location(job.output_dir) / "inference_eval", []
@@ -32,7 +42,10 @@ def evaluate(job: EvalJob) -> list[dict[str, object]]:
         name, scores = evaluation.task.name, {}
         if evaluation.task.predict_metric_fns:
             file = output / f"{name}-{step:06}.jsonl"
-            scores = evaluation.metrics(_written(evaluation.predictions(), file))
+            predictions = _written(evaluation.predictions(), file)
+            if html and hosts.is_primary():
+                predictions = _reported(predictions, html)
+            scores = evaluation.metrics(predictions)
         # With other labels than the model's, the Task's tag tokens would mean other things to it.
         record, taught = registry.records(name).get(name), evaluation.engine.model.manifest.tasks
         if record is None or not record.tokens_mean or record in taught.values():
@@ -75,6 +88,16 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
         _log.warning("Leaving out %s: this model cannot draw.", ", ".join(sorted(left_out)))
     registry.use_vocabulary(job.task, engine.model.vocabulary)
     return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
+
+
+def _reported(predictions: Iterable[Prediction], file: Path) -> Iterator[Prediction]:
+    report = FieldReport()
+    for each in predictions:
+        assert each.document
+        compared = each.target, each.prediction
+        report.add(each.document.name, each.document, each.details["answer"], compared)
+        yield each
+    report.write(file)
 
 
 def _written(predictions: Iterable[Prediction], file: Path) -> Iterator[Prediction]:

@@ -1,0 +1,124 @@
+"""A report of extracted fields, drawn on their pages, with those most in need of a look first."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from udop_jax.documents.document import Document, Page
+from udop_jax.documents.images import upright
+from udop_jax.metrics.fields import field_scores, is_right, threshold_of
+from udop_jax.objectives.copying import Found
+from udop_jax.reports.examples import Mark
+from udop_jax.reports.html import write_html
+
+MOST_DOCUMENTS = 100
+
+_MOST_PAGES = 3
+_PAGE_SIDE = 1000
+
+
+class Line(NamedTuple):
+    """`is_right` and `true` are None where there are no labels."""
+
+    name: str
+    found: list[Found]
+    is_right: bool | None
+    true: Any
+
+    @property
+    def confidence(self) -> float:
+        return min((own.confidence for own in self.found), default=1.0)
+
+
+class Shown(NamedTuple):
+    name: str
+    lines: list[Line]
+    pages: list[tuple[Image.Image | None, list[Mark]]]
+
+
+class FieldReport:
+    """Scores every document that it is given, but keeps only the worst to show."""
+
+    def __init__(self) -> None:
+        self._worst: list[tuple[tuple[int, float], int, Shown]] = []
+        self._compared: list[tuple[Any, Any]] = []
+        self._count = 0
+
+    def add(
+        self,
+        name: str,
+        document: Document,
+        fields: Mapping[str, Any],
+        compared: tuple[Any, Any] | None = None,
+    ) -> None:
+        """`compared` is what `Extraction.compare` gives. Confident errors are the worst."""
+        true, predicted = compared or ({}, {})
+        self._compared += [(true, predicted)] * bool(true)
+        lines = [
+            Line(
+                key,
+                _flat(own),
+                is_right(true[key], predicted[key][0]) if key in true else None,
+                true.get(key),
+            )
+            for key, own in fields.items()
+        ]
+        wrong = [line.confidence for line in lines if line.is_right is False]
+        badness = len(wrong), max(wrong, default=-min(line.confidence for line in lines))
+        self._count += 1
+        if len(self._worst) < MOST_DOCUMENTS or badness > self._worst[0][0]:
+            shown = Shown(name, lines, list(_pages(document, lines)))
+            keep = heapq.heappush if len(self._worst) < MOST_DOCUMENTS else heapq.heapreplace
+            keep(self._worst, (badness, -self._count, shown))
+
+    def write(self, destination: Path) -> None:
+        targets, predictions = ([own[side] for own in self._compared] for side in (0, 1))
+        write_html(
+            "fields",
+            destination,
+            count=self._count,
+            scores=field_scores(targets, predictions) if targets else None,
+            threshold=threshold_of(targets, predictions),
+            documents=[shown for *_, shown in sorted(self._worst, reverse=True)],
+        )
+
+
+def _flat(answer: Any) -> list[Found]:
+    records = answer if isinstance(answer, list) else [{"": answer}]
+    return [found for record in records for found in record.values() if found]
+
+
+def _pages(
+    document: Document, lines: list[Line]
+) -> Iterator[tuple[Image.Image | None, list[Mark]]]:
+    numbers = sorted({own.page for line in lines for own in line.found}) or [1]
+    for number in numbers[:_MOST_PAGES]:
+        page = document.pages[number - 1]
+        kinds = {True: "right", False: "wrong", None: "span"}
+        marks = [
+            Mark((own.box / np.tile(page.size, 2)).tolist(), line.name, kinds[line.is_right])
+            for line in lines
+            for own in line.found
+            if own.page == number
+        ]
+        yield _picture(page), [*_words(page), *marks]
+
+
+def _words(page: Page) -> list[Mark]:
+    """They stand in for a missing image."""
+    boxes = page.unit_boxes.tolist()
+    return (
+        [] if page.image else [Mark(b, w, "word") for w, b in zip(page.words, boxes, strict=True)]
+    )
+
+
+def _picture(page: Page) -> Image.Image | None:
+    if page.image is None:
+        return None
+    picture = upright(page.image).copy()
+    picture.thumbnail((_PAGE_SIDE, _PAGE_SIDE))
+    return picture
