@@ -24,7 +24,7 @@ def slips(tmp_path, monkeypatch):
         words, boxes = [note, f"{number + 1},50"], [[10, 10, 90, 30], [110, 60, 160, 80]]
         page = udop_jax.Page.from_words(words, boxes, image=synthetic.slip(number).pages[0].image)
         files.write_page(page, folder / f"{number}.png")
-        rows.append(f"{number};{number + 1}.5;{note};{'train' if number else 'dev'}")
+        rows.append(f"{number};{number + 1}.5;{note};{'train' if number == 1 else 'dev'}")
     (folder / "labels.csv").write_text("\n".join([*rows, "gone.pdf;1;;"]))
     (folder / "broken.pdf").write_text("%PDF-1.4")
     (folder / "settings.json").write_text("{}")
@@ -34,13 +34,13 @@ def slips(tmp_path, monkeypatch):
 def test_from_a_folder_and_a_spreadsheet_to_fields_here_and_in_pytorch(quick, slips, capsys):
     assert run(["prepare", "slips", "--name=slips", "--labels=slips/labels.csv"]) == 0
     out, err = capsys.readouterr()
-    assert "Prepared 3 train, 1 validation" in out and "total (amount): 100% of its 4" in out
+    assert "Prepared 1 train, 3 validation" in out and "total (amount): 100% of its 4" in out
     assert "1 FILES WERE SKIPPED" in out and "HAVE NO FILE: gone.pdf" in out
     assert "Skipping slips/broken.pdf: the PDF is cut short" in err
 
-    macros = {"MIXTURE_OR_TASK_NAME": "slips_fields", "BATCH_SIZE": 3, "DROPOUT_RATE": 0}
+    macros = {"MIXTURE_OR_TASK_NAME": "slips_fields", "BATCH_SIZE": 1, "DROPOUT_RATE": 0}
     macros |= {"TASK_FEATURE_LENGTHS": {"inputs": 64, "targets": 40}, "LEARNING_RATE": 0.01}
-    assert run(quick("run", 150, WARMUP_STEPS=5, **macros)) == 0
+    assert run(quick("run", 80, WARMUP_STEPS=5, **macros)) == 0
     capsys.readouterr()
     assert run(["predict", "run", "slips", "--fields", "--dtype=float32", "--html=a.html"]) == 1
     out, err = capsys.readouterr()
@@ -49,6 +49,7 @@ def test_from_a_folder_and_a_spreadsheet_to_fields_here_and_in_pytorch(quick, sl
     total = found["slips/1.png"]["total"]
     assert total.pop("confidence") > 0.5 and found["slips/1.png"]["note"]["text"] == SCRIPT
     assert total == {"text": "2,50", "value": 2.5, "page": 1, "box": [110, 60, 160, 80]}
+    assert found["slips/3.png"] == {"total": None, "note": None}  # It can say only what it learnt.
 
     job = ["--gin.MIXTURE_OR_TASK_NAME=slips_fields", "--gin.CHECKPOINT_PATH=run", "--html=b.html"]
     assert run(["eval", *job, "--gin.EVAL_SPLIT=train", "--gin.EVAL_OUTPUT_DIR=out"]) == 0
