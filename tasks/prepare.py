@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import pickle
 import re
@@ -44,23 +45,29 @@ def prepare(
     with_images: set[str] = set()
     digest = hashlib.sha256()
 
-    def keyed(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        number = -1
-        for number, document in enumerate(splits[split]):
+    def keyed(split: str, documents: Iterable[Document]) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, document in enumerate(documents):
             labels.update(entity.label for entity in document.entities if entity.label)
             with_images.update(split for page in document.pages if page.image is not None)
             record = records.to_record(document)
             digest.update(pickle.dumps(record, protocol=5))
             yield number, record
-        if number < 0:
-            raise UdopError(f"no document of the split '{split}' could be read")
+
+    # TFDS cannot write a split without documents, as one is whose files were all skipped.
+    filled = {}
+    for split, documents in splits.items():
+        remaining = iter(documents)
+        if first := next(remaining, None):
+            filled[split] = keyed(split, itertools.chain([first], remaining))
+    if not filled:
+        raise UdopError("no document could be read")
 
     with work_folder(folder.parent) as work:
         builder = tfds.dataset_builders.AdhocBuilder(
             name=name,
             version=records.VERSION,
             features=records.FEATURES,
-            split_datasets={split: keyed(split) for split in splits},
+            split_datasets=filled,
             data_dir=work,
             description="Documents with words and boxes, prepared by udop-jax.",
         )
@@ -82,4 +89,4 @@ def prepare(
         if folder.exists():
             folder.rename(work / "replaced")
         built.rename(folder)
-    return {split: builder.info.splits[split].num_examples for split in splits}
+    return {split: builder.info.splits[split].num_examples for split in filled}

@@ -166,6 +166,7 @@ def test_a_result_that_is_not_whole_or_not_ocr_says_so(tmp_path, content, cause)
 
 def test_other_files_of_the_same_name_are_passed_over(tmp_path):
     (tmp_path / "scan.json").write_text('{"total": 3, "pages": 1}')
+    (tmp_path / "scan.png.json").write_text('{"createdDateTime": 1, "pages": [1], "blocks": ["a"]}')
     (tmp_path / "scan.tsv").write_text("item\tprice\n")
     assert len(udop.read(written(tmp_path, "scan.xml")).pages[0].words) == 3
 

@@ -70,6 +70,10 @@ def test_a_label_file_as_people_save_it_gives_the_clean_files_labels(tmp_path, n
         ("file,total\na.pdf,1\na.pdf,2\n", "line 3: its file has an earlier row"),
         ("file,total\na,1\nb,2\nc,soon\n", "line 4: total is 'soon', which is no amount"),
         ("file,due\na.pdf,01/02/2024\n", "line 2: due is '01/02/2024', which is two dates"),
+        ("file,total\na.pdf,#N/A\n", "line 2: a cell holds #N/A"),
+        ("file,question,answers\na,b,c\n", "none called 'answer'"),
+        ('file,vendor\na,"Acme\nb,Foo\n', "never closed"),
+        ("file,total,\na,1,50\n", "line 2 has more cells"),
         ("file,split\na.pdf,trian\n", "did you mean 'train'"),
         ("file,name\na.pdf,Größe\n".encode("cp1252"), "not in UTF-8"),
     ],
@@ -77,6 +81,25 @@ def test_a_label_file_as_people_save_it_gives_the_clean_files_labels(tmp_path, n
 def test_what_cannot_be_read_for_sure_is_named(tmp_path, content, cause):
     with pytest.raises(UdopError, match=f"labels.csv: .*{cause}"):
         labels(tmp_path, content)
+
+
+def test_identifiers_stay_text_and_an_empty_row_is_not_labelled(tmp_path):
+    read = labels(tmp_path, "file,consumer_no,tax_id,sum,group\na,123,456,7,x\nb,,,,y\n")
+    assert [field.type for field in read.fields] == ["text", "text", "amount"]
+    assert (read.entries["b"].labels.fields, read.entries["b"].group) == ({}, "y")
+
+
+def test_merged_cells_fill_their_rows_and_formulas_need_their_results(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["file", "group", "total"], ["a", "Acme", 1], ["b", None, 2]]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "a.xlsx")
+    assert read_labels(tmp_path / "a.xlsx").entries["b"].group == "Acme"
+    book.active["C3"] = "=1+2"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(UdopError, match="line 3: a cell holds an unsaved formula"):
+        read_labels(tmp_path / "a.xlsx")
 
 
 def test_flags_settle_types_and_the_order_of_dates(tmp_path):
@@ -108,9 +131,13 @@ def sources(folder, contents, entries=None):
 def test_rows_find_their_files_and_ocr_is_no_document_of_its_own(tmp_path):
     names = "2023/A.PDF 2023/A.json b.png b.png.ocr.json c.hocr .d.pdf notes.txt".split()
     rows = {"C:\\scans\\2023\\a.pdf": Entry(group="1"), "b": Entry(group="2"), "z.pdf": Entry()}
+    rows["2024/A.PDF"] = Entry()
     found, missing = sources(tmp_path, dict.fromkeys(names, ""), rows)
     groups = {own.name: own.entry and own.entry.group for own in found}
-    assert (groups, missing) == ({"2023/A.PDF": "1", "b.png": "2", "c.hocr": None}, ["z.pdf"])
+    assert (groups, missing) == (
+        {"2023/A.PDF": "1", "b.png": "2", "c.hocr": None},
+        ["z.pdf", "2024/A.PDF"],
+    )
     with pytest.raises(UdopError, match=r"'b' may be b\.pdf or b\.png"):
         sources(tmp_path, {"b.pdf": ""}, rows)
 

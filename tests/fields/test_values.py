@@ -30,6 +30,8 @@ LOCALES = ["en_US", "en_IN", "de_DE", "de_CH", "fr_FR", "es_ES", "pt_BR", "nl_NL
         ("金壱万弐千参拾円", "12030"),
         ("Rp. 30.000", "30000"),
         ("1.234,-", "1234"),
+        ("$.99", "0.99"),
+        ("( 5.00 )", "-5"),
         ("0.125", "0.125"),
         ("-$5.00", "-5"),
         ("$-5.00", "-5"),
@@ -65,7 +67,9 @@ def test_a_date_is_never_guessed():
     assert DATE.value("平成元年1月8日") == "1989-01-08"
     assert [DATE.value(own) for own in ("01/02/2024", "31/02/2024", "1 Foo 2024")] == [None] * 3
     assert DATE.value("13/02/2024") == DATE.value("02/13/2024") == "2024-02-13"
+    assert Field("a", "date", "ja").value("24/01/15") == "2024-01-15"
     american = Field("a", "date", day_first=False)
+    assert american.value("01/02/2024", PageText(["2.1.10", "14-10-22"])) == "2024-01-02"
     assert american.value("01/02/2024") == "2024-01-02"
     assert american.value("01/02/2024", PageText(["Due", "15/02/2024"])) == "2024-02-01"
 
@@ -95,6 +99,7 @@ def found(field, value, text):
 def test_only_whole_values_match_and_every_occurrence_does():
     text = "Total:$16.50 116.50 16.505 -16.50 INV-16.50 16.50% 2 16,50 €"
     assert found(AMOUNT, "16.5", text) == ["$16.50", "16,50 €"]
+    assert found(AMOUNT, "99", "$.99 or .99") == []
     assert found(AMOUNT, "10", "2023-10-01 at 10:30") == []
     assert found(TEXT, "inv-12", "INV-123 XINV-12 INV-12-3 No.INV-12,") == ["INV-12"]
     assert found(TEXT, "株式会社ガス", "宛 先 ㍿ ｶﾞ ｽ 御 中") == ["㍿ｶﾞｽ"]

@@ -87,12 +87,13 @@ def test_a_value_that_is_not_printed_is_not_taught_as_absent_but_counts_as_wrong
     [
         ("<other_0> 16.50", None),
         ("<other_0> 116.5", 116.5),
+        ("<other_0> $25.00", 25.0),
         ("<other_0> 7.00", -7.0),
         ("<other_0><loc_3><other_77> 5<other_4>", None),
     ],
 )
 def test_nothing_is_invented_and_a_sign_is_not_lost(vocabulary, said, expected):
-    own = document(page("116.50 -7.00"))
+    own = document(page("116.50 -7.00 $25.00 -$25.00"))
     (query,) = EXTRACTION.queries(own, vocabulary, Lengths())
     tokens = np.array([*vocabulary.encode(said), EOS])
     total = EXTRACTION.answer(own, vocabulary, [(query, Decoded(tokens, 0 * tokens))])["total"]
@@ -102,6 +103,12 @@ def test_nothing_is_invented_and_a_sign_is_not_lost(vocabulary, said, expected):
 def test_an_answer_that_may_be_either_of_two_unspellable_words_is_none(vocabulary):
     labelled = document(page("Müller Möller"), vendor="Möller")
     assert perfect(EXTRACTION, labelled, vocabulary)["vendor"] is None
+
+
+def test_a_value_far_from_its_record_is_not_taken_for_its_own(vocabulary):
+    labelled = document(page("Tea Cake"), page("clause 7"), items=({"name": "Cake", "price": "7"},))
+    first, _ = EXTRACTION(labelled, vocabulary, Lengths(), RNG)
+    assert vocabulary.decode(first.targets).endswith("<other_2><other_3> Cake")
 
 
 def test_a_page_without_words_has_no_fields(vocabulary):

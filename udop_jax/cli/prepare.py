@@ -133,10 +133,13 @@ def _prepare_folder(arguments: argparse.Namespace) -> None:
 def _field_table(gathering: "Gathering") -> Iterator[str]:
     for field in gathering.learnt():
         given, found = (gathering.tally[field.path, own] for own in ("given", "found"))
+        absent = gathering.tally[field.path, "absent"]
         order = {True: ", day first", False: ", month first", None: ""}[field.day_first]
         share = (
             f"{found / given:.0%} of its {given} values are on their pages" if given else "empty"
         )
-        yield f"  {field.path} ({field.type}{order}): {share}"
+        yield f"  {field.path} ({field.type}{order}): {share}" + f"; absent from {absent}" * bool(
+            absent
+        )
         if found < given / 2:
             yield f"  *** FEW WERE FOUND. If its type is wrong, give --field {field.path}=TYPE. ***"

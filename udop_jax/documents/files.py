@@ -31,12 +31,14 @@ def read(
     *,
     language: str = tesseract.DEFAULT_LANGUAGE,
     ocr_cache: Path | None = None,
+    ocr_jobs: int | None = None,
 ) -> Document:
     """Reads a PDF, an image or a multi-page TIFF, or an OCR file alone.
 
     The words come from `ocr`, or else from an OCR file of the same name beside the file, or else
-    from a PDF's text layer, or else from Tesseract, in its `language`. Tesseract's results are kept
-    in `ocr_cache`. A PDF's or a TIFF's pages are drawn only when their pixels are needed.
+    from a PDF's text layer, or else from Tesseract, in its `language`. That takes `ocr_jobs` pages
+    at a time, by default one for each core, and keeps its results in `ocr_cache`. A PDF's or a
+    TIFF's pages are drawn only when their pixels are needed.
     """
     path = Path(file)
     if path.suffix.lower() in formats.SUFFIXES:
@@ -60,8 +62,13 @@ def read(
             found = words or tesseract.recognise(upright(sharp), language, ocr_cache)
             return found.page(shown[number])
 
-    with reading(path, "a PDF or an image"), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with reading(path, "a PDF or an image"), ThreadPoolExecutor(ocr_jobs or cores()) as pool:
         return Document(tuple(pool.map(page, range(len(shown)))), path.stem)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def write_page(page: Page, image_file: Path) -> None:

@@ -26,16 +26,19 @@ _KANJI = "".join([*_DIGITS, *_UNITS, *_MYRIADS])
 _TIGHT = r"\d+(?:[.,'\u2019]\d+)*"
 _NUMBERS = (
     _TIGHT,
+    r"(?<![a-z.])\.\d\d",
     r"\d{1,3}(?: \d{3})+(?:[.,]\d{1,2})?",  # On a page this may be two numbers, so both are tried.
     rf"(?:(?:{_TIGHT})?[{_KANJI}])+(?:{_TIGHT})?",
 )
 # Neither part of a word, nor of a date, a time, a code or a percentage.
-_BEFORE, _AFTER = r"(?<![a-z\d])(?<!\d[.,:/-])(?<![a-z][/-])", r"(?![a-z\d%年月日])(?![.,:/-]\d)"
+_BEFORE = r"(?<![a-z\d])(?!(?<=[ $]\.)\d)(?!(?<=^\.)\d)(?<!\d[.,:/-])(?<![a-z][/-])"
+_AFTER = r"(?![a-z\d%年月日])(?![.,:/-]\d)"
 _PATTERNS = [
     re.compile(
-        rf"{_BEFORE}(?P<open>\()?(?P<minus>[{_MINUS}])?"
-        rf"(?:(?:{_CURRENCY})\.? ?)?(?P<sign>[{_MINUS}])?"
-        rf"(?P<number>{number})(?P<end>[.,]?-)?(?: ?(?:{_CURRENCY})也?(?! ?\d))?(?(open)\)){_AFTER}"
+        rf"{_BEFORE}(?P<open>\( ?)?(?P<minus>[{_MINUS}])?"
+        rf"(?:(?:{_CURRENCY})(?:(?<=[a-z])\.)? ?)?(?P<sign>[{_MINUS}])?"
+        rf"(?P<number>{number})(?P<end>[.,]?-)?"
+        rf"(?: ?(?:{_CURRENCY})也?(?! ?\d))?(?(open) ?\)){_AFTER}"
     )
     for number in _NUMBERS
 ]
@@ -69,7 +72,7 @@ def _readings(found: re.Match[str], locale: str | None) -> list[Decimal]:
 def _in_digits(number: str, locale: str | None) -> list[Decimal]:
     if number.isdecimal():
         return [Decimal(number)]
-    whole, mark, last = re.split(r"(\D)(?=\d+$)", number)
+    whole, mark, last = re.split(r"(\D)(?=\d+$)", "0" * number.startswith(".") + number)
     grouped = r"[1-9]\d{0,2}(\D)(?:\d{2,3}\1)*\d{3}"
     as_thousands = [Decimal(re.sub(r"\D", "", number))] if re.fullmatch(grouped, number) else []
     if mark not in ".," or mark in whole or not (whole.isdecimal() or re.fullmatch(grouped, whole)):

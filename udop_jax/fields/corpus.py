@@ -12,7 +12,8 @@ from udop_jax.errors import UdopError
 from udop_jax.fields.labelling import Entry
 from udop_jax.fields.text import folded
 
-PAGE_SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+# Pillow opens no HEIC, so such a photo is named as unreadable, rather than passed over.
+PAGE_SUFFIXES = ".pdf .png .jpg .jpeg .jfif .jp2 .tif .tiff .bmp .gif .webp .avif .heic".split()
 VALIDATION_SHARE = 0.1
 
 
@@ -52,18 +53,19 @@ def labelled(
     Also returns the names of rows that have no file.
     """
     names = {file.relative_to(folder).as_posix(): file for file in files}
-    by_key = collections.defaultdict(set)
+    by_path, by_name = collections.defaultdict(set), collections.defaultdict(set)
     for name in names:
         for own in (PurePosixPath(name), PurePosixPath(name).with_suffix("")):
-            by_key[folded(str(own))].add(name)
-            by_key[folded(own.name)].add(name)
+            by_path[folded(str(own))].add(name)
+            by_name[folded(own.name)].add(name)
     matched: dict[str, Entry] = {}
     missing = []
     for written, entry in entries.items():
         parts = PurePosixPath(written.replace("\\", "/")).parts
+        # A longer path, as from another machine, must end in the file's whole one.
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        fits = ({own} if own in names else by_key.get(folded(own)) for own in tails)
-        found = sorted(next(filter(None, fits), ()))
+        whole = next(filter(None, (by_path.get(folded(own)) for own in tails)), set())
+        found = [written] if written in names else sorted(whole or by_name[folded(written)])
         if len(found) > 1:
             raise UdopError(f"the labels' file '{written}' may be {found[0]} or {found[1]}")
         if not found:

@@ -55,6 +55,7 @@ def readings(text: str, locale: str | None = None) -> list[Reading]:
     return _readings(found, locale) if found else []
 
 
+@functools.cache
 def day_comes_first(locale: str) -> bool | None:
     """None where dates begin with the year."""
     order = re.sub(r"[^dMy]", "", calendars.get_date_format("short", locale).pattern)
@@ -71,7 +72,10 @@ def _readings(found: re.Match[str], locale: str | None) -> list[Reading]:
     options: list[tuple[int, int, bool | None]]
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["second"])
-        options = [(second, first, True), (first, second, False)]
+        if len(parts["year"]) == len(parts["first"]) and locale and day_comes_first(locale) is None:
+            year, options = 2000 + first, [(second, int(parts["year"]), None)]
+        else:
+            options = [(second, first, True), (first, second, False)]
     else:
         month = (
             _months(locale).get(_unaccented(parts["name"]), 0)
@@ -83,8 +87,9 @@ def _readings(found: re.Match[str], locale: str | None) -> list[Reading]:
     for month, day, day_first in options:
         with contextlib.suppress(ValueError):  # No such day.
             result.append(Reading(datetime.date(year, month, day), day_first))
-    # No country that writes dates with full stops puts the month first.
-    return result[:1] if parts.get("mark") == "." else result
+    # Dates with full stops have the day first, unless the locale's dates do not.
+    is_settled = parts.get("mark") == "." and not (locale and day_comes_first(locale) is False)
+    return result[:1] if is_settled else result
 
 
 @functools.cache

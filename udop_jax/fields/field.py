@@ -1,6 +1,8 @@
 """A field's type decides when two spellings are one value, and where a value stands on a page."""
 
 import dataclasses
+import itertools
+import re
 from decimal import Decimal
 from typing import Literal
 
@@ -43,33 +45,39 @@ class Field:
         values = self.readings(text)
         if self.type != "date" or len(set(values)) < 2:
             return next(iter(values), None)
-        orders = self.date_orders(page) if page else set()
+        orders = self._date_orders(_form(text), page) if page else set()
         day_first = orders.pop() if len(orders) == 1 else self.day_first
         return None if day_first is None else values[not day_first]
 
-    def date_orders(self, page: PageText) -> set[bool]:
-        """Those that the page's dates prove, by having a day above 12."""
-        found = (dates.readings(page.folded[a:b], self.locale) for a, b in self.candidates(page))
+    def _date_orders(self, form: str, page: PageText) -> set[bool]:
+        """Those that the page's dates of the same form prove, by having a day above 12."""
+        texts = (page.folded[start:end] for start, end in self._candidates(page))
+        found = (dates.readings(text, self.locale) for text in texts if _form(text) == form)
         return {own[0].day_first for own in found if len(own) == 1 and own[0].day_first is not None}
 
-    def candidates(self, page: PageText) -> list[Span]:
-        """Everything on the page that is of this type, unless that is text."""
-        if self.type == "text":
-            return []
-        found = (
-            dates.find(page.folded, self.locale)
-            if self.type == "date"
-            else amounts.find(page.folded)
-        )
-        return sorted({Span(*own) for own in found})
+    def _index(self, page: PageText) -> dict[str, list[Span]]:
+        """The page's dates or amounts, by value."""
+        if (key := (self.type, self.locale)) not in page.indexes:
+            text, index = page.folded, page.indexes.setdefault(key, {})
+            found = dates.find(text, self.locale) if self.type == "date" else amounts.find(text)
+            for start, end in sorted(set(found)):
+                for value in set(self.readings(text[start:end])):
+                    index.setdefault(value, []).append(Span(start, end))
+        return page.indexes[key]
+
+    def _candidates(self, page: PageText) -> set[Span]:
+        return set() if self.type == "text" else set(itertools.chain(*self._index(page).values()))
+
+    def around(self, span: Span, page: PageText) -> Span:
+        """The date or amount that the span is a part of, if any."""
+        whole = (c for c in self._candidates(page) if c.start <= span.start and span.end <= c.end)
+        return min(whole, key=lambda own: own.end - own.start, default=span)
 
     def places(self, value: str, page: PageText) -> list[Span]:
         """Wherever the value is printed, in any spelling. Only text may be a little wrong."""
         if self.type == "text":
             return page.matches(value) or list(filter(None, [page.nearest(value)]))
-        return [
-            s for s in self.candidates(page) if value in self.readings(page.folded[s.start : s.end])
-        ]
+        return self._index(page).get(value, [])
 
     def comparable(self, value: str) -> str:
         """Text is compared without case and spaces."""
@@ -78,3 +86,8 @@ class Field:
 
 def plain_amount(amount: Decimal) -> str:
     return f"{amount.normalize() + 0:f}"
+
+
+def _form(date: str) -> str:
+    """Its separators, and the length of its year."""
+    return re.sub(r"\d+(?=\D)", "", re.sub(r"\d", "0", folded(date)))

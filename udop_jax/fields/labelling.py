@@ -14,7 +14,7 @@ from udop_jax.documents.labels import Labels, Query
 from udop_jax.errors import UdopError, reading, unknown
 from udop_jax.fields import dates
 from udop_jax.fields.field import Field, FieldType, plain_amount
-from udop_jax.fields.sheets import FILE, Row, column_name, read_rows
+from udop_jax.fields.sheets import ERRORS, FILE, Row, column_name, read_rows
 from udop_jax.fields.text import folded
 
 MAX_FIELDS = 100
@@ -22,11 +22,12 @@ MAX_FIELDS = 100
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 _NOT_FIELDS = {FILE, "split", "group", "class", "question", "answer"}
-_NO_VALUE = {"", "-", "n/a", "#n/a", "null", "nan"}
+_NO_VALUE = {"", "-", "n/a", "null", "nan"}
 _MONEY = re.compile(
-    r"total|amount|price|tax(?!_?(id|n))|cost|fee|sum|balance|cash|change|paid|discount|"
-    r"^net|vat$|betrag|montant|額|合計|税"
+    r"(^|_)(\w*(total|amount|price|betrag)|tax|vat|net|cost|fee|sum|balance|cash|change|paid"
+    r"|discount|montant)s?($|_)|額|合計|税"
 )
+_IDENTIFIER = re.compile(r"(^|_)(id|no|nr|number|code)\.?$|番号")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,9 @@ def read_labels(path: Path, types: Sequence[str] = (), locale: str | None = None
         for row in rows:
             for group, name, cell in _cells(row):
                 columns.setdefault((group, name), []).extend([cell] * (_text(cell) is not None))
+        names = {name for row in rows for name in row.cells}
+        if "question" in names and "answer" not in names:
+            raise UdopError("has a column 'question', but none called 'answer'")
         if len(columns) > MAX_FIELDS:
             raise UdopError(f"has {len(columns)} fields; the limit is {MAX_FIELDS}")
         given = _given_types(types, [Field(name, group=group).path for group, name in columns])
@@ -125,6 +129,8 @@ def _type(field: Field, cells: list[Any]) -> FieldType:
 
     if most_are("date"):
         return "date"
+    if _IDENTIFIER.search(field.name) or any(re.fullmatch(r"0\d+", text) for text in texts):
+        return "text"
     is_marked = any(re.search(r"\d[.,]\d\d?$|[$€£¥円]", folded(text)) for text in texts)
     is_marked |= any(isinstance(cell, Decimal) for cell in cells)  # JSON's `50000.0`.
     return "amount" if most_are("amount") and (is_marked or _MONEY.search(field.name)) else "text"
@@ -167,6 +173,8 @@ def _value(field: Field, cell: Any) -> str | None:
 def _entry(row: Row, readers: list[Field]) -> Entry:
     """An empty cell says that the document has no such value. A missing key in JSON does too."""
     cells = row.cells
+    if error := next((own for own in cells.values() if str(own) in ERRORS), None):
+        raise UdopError(f"a cell holds {error}; give its value, or empty it if there is none")
     fields = {
         own.name: tuple(filter(None, [_value(own, cells.get(own.name))]))
         for own in readers
@@ -183,6 +191,8 @@ def _entry(row: Row, readers: list[Field]) -> Entry:
         )
         for group in dict.fromkeys(own.group for own in readers if own.group)
     }
+    if not any((*fields.values(), *records.values())):  # It has yet to be filled in.
+        fields, records = {}, {}
     question, split = _text(cells.get("question")), _text(cells.get("split"))
     answers = cells["answer"] if isinstance(cells.get("answer"), list) else [cells.get("answer")]
     queries = (Query(question, tuple(filter(None, map(_text, answers)))),) if question else ()
@@ -196,6 +206,11 @@ def _joined(earlier: Entry | None, entry: Entry) -> Entry:
     """A file has a row for each of its questions. They must agree on all else."""
     if earlier is None:
         return entry
+    if not (entry.labels.fields or entry.labels.records):
+        labels = dataclasses.replace(
+            entry.labels, fields=earlier.labels.fields, records=earlier.labels.records
+        )
+        entry = dataclasses.replace(entry, labels=labels)
     queries = tuple(dict.fromkeys(earlier.labels.queries + entry.labels.queries))
     one, other = (
         dataclasses.replace(own, labels=dataclasses.replace(own.labels, queries=queries))

@@ -5,21 +5,23 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import python_calamine
+import openpyxl
 
 from udop_jax.documents.files import contents
 from udop_jax.errors import UdopError, reading
 from udop_jax.fields.text import folded
 
 FILE = "file"
+ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "an unsaved formula"}
 
 _FILE_HEADINGS = {FILE, "filename", "file_name", "path", "file_path"}
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _ROWS_ABOVE_THE_HEADER = 50
 
 
@@ -40,11 +42,19 @@ def read_rows(path: Path) -> list[Row]:
     with reading(path, "a label file"):
         content = contents(path)
         if path.suffix.lower() in _WORKBOOKS:
-            rows = _table(_workbook_sheets(content))
+            tables = {name: own for name, lines in _sheets(content) if (own := _table(lines))}
+            if len(tables) > 1:
+                raise UdopError(
+                    f"has labels on the sheets {' and '.join(tables)}; join them in one"
+                )
+            rows = next(iter(tables.values()), None)
         elif path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
             rows = list(_json_rows(_text(content)))
         else:
-            rows = _table(_delimited(_text(content), mark) for mark in ",;\t|")
+            tried = (_table(_delimited(_text(content), mark)) for mark in ",;\t|")
+            rows = next((own for own in tried if own is not None), None)
+        if rows is None:
+            raise UdopError("has no header with a column called 'file' and a column of labels")
         if not rows:
             raise UdopError("has no rows of labels")
         for row in rows:
@@ -63,34 +73,57 @@ def _text(content: bytes) -> str:
 def _delimited(text: str, mark: str) -> Iterator[tuple[int, Sequence[Any]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
     try:
-        yield from ((reader.line_num, cells) for cells in reader)
+        for cells in reader:
+            is_open = cells and "\n" in cells[-1] and text.count('"') % 2
+            if is_open and len(cells) > 1:
+                raise UdopError(f"a quotation mark before {cells[-1][:20]!r} is never closed")
+            yield reader.line_num, cells
     except csv.Error as error:
         raise UdopError(f"line {reader.line_num}: {error}") from error
 
 
-def _workbook_sheets(content: bytes) -> Iterator[Iterator[tuple[int, Sequence[Any]]]]:
+def _sheets(content: bytes) -> Iterator[tuple[str, Iterator[tuple[int, Sequence[Any]]]]]:
+    """A merged cell's value is in each row that it covers."""
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for name in book.sheet_names:
-            yield enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
-    except python_calamine.CalamineError as error:
-        raise UdopError(f"not a workbook that opens without a password: {error}") from error
+        book, formulas = (
+            openpyxl.load_workbook(io.BytesIO(content), data_only=own) for own in (True, False)
+        )
+    except zipfile.BadZipFile as error:
+        raise UdopError("not a workbook that opens without a password") from error
+
+    def value(cell: Any) -> Any:
+        # A formula whose result is an empty string is saved with that type.
+        if cell.value is None and cell.data_type == "n":
+            is_formula = formulas[cell.parent.title][cell.coordinate].data_type == "f"
+            return "an unsaved formula" if is_formula else ""
+        return "" if cell.value is None else cell.value
+
+    for sheet in book.worksheets:
+        rows = [list(map(value, row)) for row in sheet.iter_rows(min_row=1, min_col=1)]
+        for left, top, _, bottom in (own.bounds for own in sheet.merged_cells.ranges):
+            for row in rows[top:bottom]:
+                row[left - 1] = rows[top - 1][left - 1]
+        yield sheet.title, enumerate(rows, 1)
 
 
-def _table(candidates: Iterable[Iterator[tuple[int, Sequence[Any]]]]) -> list[Row]:
-    """Of the first sheet, or the first separator, that gives a header with a `file` column."""
-    for lines in candidates:
-        for _, cells in itertools.islice(lines, _ROWS_ABOVE_THE_HEADER):
-            names = list(map(column_name, cells))
-            if FILE in names and sum(map(bool, names)) > 1:
-                if twice := next((name for name in names if name and names.count(name) > 1), None):
-                    raise UdopError(f"has two columns called '{twice}'")
-                return [row for own in lines if (row := _row(names, *own))]
-    raise UdopError("has no header with a column called 'file' and a column of labels")
+def _table(lines: Iterator[tuple[int, Sequence[Any]]]) -> list[Row] | None:
+    """None without a header that has a `file` column."""
+    for _, cells in itertools.islice(lines, _ROWS_ABOVE_THE_HEADER):
+        names = list(map(column_name, cells))
+        if FILE in names and sum(map(bool, names)) > 1:
+            if twice := next((name for name in names if name and names.count(name) > 1), None):
+                raise UdopError(f"has two columns called '{twice}'")
+            while not names[-1]:
+                names.pop()
+            return [row for own in lines if (row := _row(names, *own))]
+    return None
 
 
 def _row(names: list[str], line: int, cells: Sequence[Any]) -> Row | None:
-    if not any(str(cell).strip() for cell in cells) or list(map(column_name, cells)) == names:
+    if (
+        not any(str(cell).strip() for cell in cells)
+        or list(map(column_name, cells[: len(names)])) == names
+    ):
         return None
     if any(str(cell).strip() for cell in cells[len(names) :]):
         raise UdopError(

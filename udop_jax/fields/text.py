@@ -43,6 +43,7 @@ class PageText:
                 self._pieces.append((number, " ", " "))
             self._pieces += [(number, *pair) for pair in _folded_pieces(word)]
         self.folded = "".join(piece for _, _, piece in self._pieces)
+        self.indexes: dict[object, dict[str, list[Span]]] = {}  # Fields keep what they find here.
         self._ends = list(itertools.accumulate(len(piece) for _, _, piece in self._pieces))
 
     def _within(self, span: Span) -> list[tuple[int, str, str]]:
@@ -78,15 +79,16 @@ class PageText:
         found = fuzz.partial_ratio_alignment(wanted, self.folded, score_cutoff=_FUZZY_SCORE)
         if not found:
             return None
-        start, end = (
-            min(filter(self._is_boundary, range(len(self.folded) + 1)), key=lambda n: abs(n - own))
-            for own in (found.dest_start, found.dest_end)
-        )
+        start, end = map(self._nearest_boundary, (found.dest_start, found.dest_end))
         there = self.folded[start:end]
         start, end = start + there.startswith(" "), end - there.endswith(" ")
         same_numbers = _identifiers(there) == _identifiers(wanted)
         is_near = fuzz.ratio(wanted, there.strip()) >= _FUZZY_SCORE
         return Span(start, end) if same_numbers and is_near else None
+
+    def _nearest_boundary(self, place: int) -> int:
+        outwards = (place + side * step for step in itertools.count() for side in (-1, 1))
+        return next(own for own in outwards if own >= 0 and self._is_boundary(own))
 
     def _is_boundary(self, place: int) -> bool:
         """Neither inside a word nor inside a number such as `1,234` or `10-20`."""

@@ -46,25 +46,22 @@ def copied(
     exact = text.matches(said, ("<unk>", lacking))
     if lacking and len({text.folded[start:end] for start, end in exact}) > 1:
         return []
+    values = field.readings(said)[:1] if said and field.type != "text" else []
+    if same := [span for value in values for span in field.places(value, text)]:
+        return [span for span in same if span in exact] or same
+    if not exact and field.type == "text" and not lacking:
+        return field.places(said, text)
     # A whole amount or date, with its sign, rather than the part of one that was copied.
-    candidates = field.candidates(text)
-    whole = [
-        max(
-            (c for c in candidates if c.start <= s.start and s.end <= c.end),
-            key=lambda c: (c == s, c.start - c.end),
-            default=s,
-        )
-        for s in exact
-    ]
-    values = field.readings(said)[:1] if said else []
-    return whole or [span for value in values for span in field.places(value, text)]
+    return [field.around(span, text) for span in exact]
 
 
 def found_at(
     field: Field, document: Document, page: int, text: PageText, span: Span, confidence: float
 ) -> Found:
     printed, boxes = text.printed(span), document.pages[page].boxes[text.words(span)]
-    value = field.value(printed, text)
+    value = field.value(
+        printed, PageText(document.pages[page].words) if field.type == "date" else None
+    )
     box = (*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
     number = float(value) if value and field.type == "amount" else value
     return Found(printed, number, page + 1, box, confidence)

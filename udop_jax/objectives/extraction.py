@@ -7,6 +7,7 @@ A field without text is absent from the window. The columns of a list repeat for
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -20,6 +21,8 @@ from udop_jax.objectives.copying import Found, copied, found_at
 from udop_jax.objectives.example import FREE, Decoded, Example, Lengths, window_pieces
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.text.vocabulary import EOS, Vocabulary
+
+_WORDS_IN_A_RECORD = 30
 
 Record = dict[str, Found | None]
 Extracted = dict[str, Found | list[Record] | None]
@@ -47,6 +50,7 @@ class Located(NamedTuple):
 def locate(document: Document, fields: Sequence[Field]) -> Located:
     texts, labels = [PageText(page.words) for page in document.pages], document.labels
 
+    @functools.cache
     def places(field: Field, value: str) -> list[Place]:
         return [
             Place(number, text.words(span), text.printed(span))
@@ -66,12 +70,10 @@ def locate(document: Document, fields: Sequence[Field]) -> Located:
         taken: set[Place] = set()
         for record in labels.records.get(group, ()):
             options = {own: places(own, record[own.name]) for own in columns if own.name in record}
-            located.lost.update(own for own, found in options.items() if not found)
-            if together := _together(
-                {own: found for own, found in options.items() if found}, taken
-            ):
-                located.records.append(together)
-                taken.update(together.values())
+            together = _together({own: found for own, found in options.items() if found}, taken)
+            located.lost.update(options.keys() - together.keys())
+            located.records.extend([together] * bool(together))
+            taken.update(together.values())
     return located
 
 
@@ -87,11 +89,20 @@ def _together(options: Mapping[Field, list[Place]], taken: set[Place]) -> dict[F
     rarest = min(options.values(), key=len)
     anchor = min(rarest, key=taken.__contains__)
 
-    def remoteness(place: Place) -> tuple[int, bool, int]:
-        gap = max(place.words.start - anchor.words.stop, anchor.words.start - place.words.stop)
-        return abs(place.page - anchor.page), place in taken, gap
+    def gap(place: Place) -> int:
+        return max(place.words.start - anchor.words.stop, anchor.words.start - place.words.stop)
 
-    return {field: min(places, key=remoteness) for field, places in options.items()}
+    def is_near(place: Place) -> bool:
+        return place.page == anchor.page and gap(place) <= _WORDS_IN_A_RECORD
+
+    def remoteness(place: Place) -> tuple[bool, int]:
+        return place in taken, gap(place)
+
+    chosen = {
+        field: min(filter(is_near, places), key=remoteness, default=None)
+        for field, places in options.items()
+    }
+    return {field: place for field, place in chosen.items() if place}
 
 
 @dataclasses.dataclass(frozen=True)

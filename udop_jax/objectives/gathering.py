@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import multiprocessing
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -25,7 +24,7 @@ _AGREEMENT = 0.95
 
 
 class Outcome(NamedTuple):
-    """`tally` counts, by a field's path, values `given` and `found`, and dates by their order."""
+    """`tally` counts, by a field's path, `given`, `found`, `absent` and dates by their order."""
 
     document: Document | None
     error: str | None = None
@@ -40,7 +39,9 @@ class Reader:
 
     def __call__(self, source: Source) -> Outcome:
         try:
-            document = files.read(source.path, language=self.language, ocr_cache=self.ocr_cache)
+            document = files.read(
+                source.path, language=self.language, ocr_cache=self.ocr_cache, ocr_jobs=1
+            )
             pages = tuple(dataclasses.replace(p, image=stored(p.image)) for p in document.pages)
         except files.NotOcrError as error:
             return Outcome(None, str(error) if source.entry else None)  # Some other JSON or XML.
@@ -61,6 +62,7 @@ class Reader:
                 continue
             values, places = labels.fields.get(field.name, ()), located.fields[field]
             tally[field.path, "given"], tally[field.path, "found"] = len(values), len(places[:1])
+            tally[field.path, "absent"] = int(labels.fields.get(field.name) == ())
             if field.type == "date" and places:
                 read = dates.readings(folded(places[0].text), field.locale)
                 orders = [own.day_first for own in read if own.date.isoformat() == values[0]]
@@ -73,11 +75,7 @@ class Gathering:
 
     def __init__(self, reader: Reader, on_error: Callable[[str], None]) -> None:
         self._reader, self._on_error = reader, on_error
-        self._workers = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        self._workers = files.cores()
         self._pool = ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
         self.tally: collections.Counter[tuple[str, object]] = collections.Counter()
         self.pages = self.skipped = 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from udop_jax.documents.ocr import azure, google, markup, own, tesseract, textract
-from udop_jax.documents.ocr.recognised import Recognised
+from udop_jax.documents.ocr.recognised import Recognised, lists
 
 FORMATS = "Google Vision, Textract, Azure, Tesseract's TSV, hOCR, ALTO or udop's JSON"
 SUFFIXES = (".ocr.json", ".json", ".tsv", ".hocr", ".alto", ".alto.xml", ".xml", ".html")
@@ -50,9 +50,13 @@ def _with_plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _parse_json(content: Any) -> list[Recognised] | None:
     responses = content if isinstance(content, list) else [content]
-    keys = set(responses[0]) if responses and isinstance(responses[0], dict) else set()
+    first = responses[0] if responses and isinstance(responses[0], dict) else {}
     for engine in (google, textract, azure):
-        if engine.KEYS & keys:
+        if engine.wrote(first):
             return engine.parse(responses)
-    has_pages = isinstance(content, dict) and isinstance(content.get("pages"), list)
-    return own.parse(content) if has_pages else None
+    is_own = (
+        "pages" in first
+        and isinstance(content, dict)
+        and (not first["pages"] or lists(first, "pages", "words"))
+    )
+    return own.parse(content) if is_own else None

@@ -4,10 +4,17 @@ import bisect
 from collections.abc import Iterator
 from typing import Any
 
-from udop_jax.documents.ocr.recognised import Recognised, Word, box_around
+from udop_jax.documents.ocr.recognised import Recognised, Word, box_around, lists
 from udop_jax.errors import UdopError
 
-KEYS = {"analyzeresult", "readresults", "modelid", "createddatetime"}
+
+def wrote(response: dict[str, Any]) -> bool:
+    is_job = {"status", "createddatetime"} <= set(response)
+    return (
+        is_job
+        or bool({"analyzeresult", "readresults"} & set(response))
+        or lists(response, "pages", "unit")
+    )
 
 
 def parse(responses: list[dict[str, Any]]) -> list[Recognised]:

@@ -7,8 +7,6 @@ from udop_jax.documents.ocr.recognised import Recognised, Word, box_around
 from udop_jax.documents.scripts import is_unspaced
 from udop_jax.errors import UdopError
 
-KEYS = {"responses", "fulltextannotation", "textannotations"}
-
 _BREAKS = {
     1: " ",
     2: " ",
@@ -21,6 +19,17 @@ _BREAKS = {
 
 _Piece = tuple[str, str, list[float]]
 """The white space before one of Vision's words, its text, and its box."""
+
+
+def wrote(response: dict[str, Any]) -> bool:
+    responses = response.get("responses")
+    inner = isinstance(responses, list) and all(
+        isinstance(own, dict) and (not own or "error" in own or "context" in own or wrote(own))
+        for own in responses
+    )
+    return bool(responses and inner) or bool(
+        {"fulltextannotation", "textannotations"} & set(response)
+    )
 
 
 def parse(responses: list[dict[str, Any]]) -> list[Recognised]:

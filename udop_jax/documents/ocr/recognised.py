@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Word(NamedTuple):
     text: str
     box: Sequence[float]
     line: Hashable
+
+
+def lists(content: dict[str, Any], key: str, inner: str) -> bool:
+    """Whether the key holds a list of objects, the first of which has the `inner` key."""
+    own = content.get(key)
+    return isinstance(own, list) and bool(own) and isinstance(own[0], dict) and inner in own[0]
 
 
 def box_around(xs: Iterable[float], ys: Iterable[float]) -> list[float]:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from udop_jax.documents.ocr.recognised import Recognised, Word
+from udop_jax.documents.ocr.recognised import Recognised, Word, lists
 from udop_jax.errors import UdopError
 
-KEYS = {"blocks", "documentmetadata"}
+
+def wrote(response: dict[str, Any]) -> bool:
+    return "jobstatus" in response or lists(response, "blocks", "blocktype")
 
 
 def parse(responses: list[dict[str, Any]]) -> list[Recognised]:
