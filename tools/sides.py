@@ -14,6 +14,7 @@ from PIL import Image
 
 from udop_jax.documents.images import square_pixels
 from udop_jax.objectives.example import FREE, NO_BOX, Example, Lengths
+from udop_jax.text.vocabulary import EOS
 
 if TYPE_CHECKING:
     from udop_jax.checkpoints.model import Manifest
@@ -121,7 +122,8 @@ def our_prediction(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compi
     compiled = decode_batch.lower(weight_shapes(config), batch, None, config, mode, 1).compile()
 
     def step(weights: Any, examples: list[Example]) -> float:
-        return float(np.count_nonzero(compiled(weights, queries(examples), None)[0], axis=1).max())
+        tokens = np.asarray(compiled(weights, queries(examples), None)[0])
+        return float((np.cumsum(tokens == EOS, axis=1) == 0).sum(axis=1).max())  # Steps taken.
 
     return Compiled(lambda weights: functools.partial(step, weights), _gigabytes(compiled))
 
