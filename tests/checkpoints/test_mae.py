@@ -14,8 +14,8 @@ from udop_jax.checkpoints.warm_start import WarmStart
 from udop_jax.documents import synthetic
 from udop_jax.layers import transformer
 from udop_jax.layers.mode import Mode
-from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.patches import normalised, patchify, sine_positions, unpatchify
+from udop_jax.layers.pattern import Pattern
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.models.udop.weights import bind, initial_weights
 from udop_jax.objectives import Lengths
