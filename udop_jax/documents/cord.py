@@ -7,21 +7,22 @@ from typing import Any
 from udop_jax.documents.annotated import Group, Word, annotated_document
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import ImageSource
+from udop_jax.documents.ocr.recognised import box_around
 from udop_jax.errors import reading
 
 SPLITS = {"train": "train/json", "validation": "dev/json", "test": "test/json"}
 
 
-def _box_around(quad: dict[str, float]) -> list[float]:
+def _quad_box(quad: dict[str, float]) -> list[float]:
     xs, ys = ([quad[f"{axis}{corner}"] for corner in "1234"] for axis in "xy")
-    return [min(xs), min(ys), max(xs), max(ys)]
+    return box_around(xs, ys)
 
 
 def parse(name: str, content: dict[str, Any], image: ImageSource | None) -> Document:
     groups = (
         Group(
             line["category"].replace(".sub.", ".sub_"),  # Version 2 respelt version 1's names.
-            [Word(word["text"], _box_around(word["quad"])) for word in line["words"]],
+            [Word(word["text"], _quad_box(word["quad"])) for word in line["words"]],
         )
         for line in content["valid_line"]
     )

@@ -78,7 +78,7 @@ class Gathering:
         self._workers = files.cores()
         self._pool = ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
         self.tally: collections.Counter[tuple[str, object]] = collections.Counter()
-        self.pages = self.skipped = 0
+        self.skipped = 0
 
     def documents(self, sources: Iterable[Source]) -> Iterator[Document]:
         waiting: collections.deque[tuple[Source, Future[Outcome]]] = collections.deque()
@@ -100,7 +100,6 @@ class Gathering:
             self.skipped += 1
             self._on_error(error)
         if document:
-            self.pages += len(document.pages)
             self.tally.update(tally)
             yield document
 
