@@ -31,5 +31,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[test,lint]"
+	$(INSTALL) ".[beam,test,lint]"
 	touch $@ .venv/.product

@@ -1,7 +1,7 @@
 """SeqIO sources of stored documents: a prepared TFDS dataset, or pages drawn on demand."""
 
 import abc
-import json
+import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,15 +11,16 @@ import seqio
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from udop_jax.datasets.formats import FORMATS, where_to_get
 from udop_jax.documents import synthetic
 from udop_jax.documents.document import Document
-from udop_jax.errors import UdopError, reading, unknown
+from udop_jax.errors import UdopError, unknown
 from udop_jax.fields.field import Field
 from udop_jax.folders import location
 from udop_jax.tasks import records
+from udop_jax.tasks.description import FILE, Description
 from udop_jax.tensorflow_bridge import call_numpy, plain_errors
 
-DESCRIPTION = "udop.json"
 SYNTHETIC, SYNTHETIC_SLIPS = "synthetic", "synthetic_slips"
 DRAWN = {SYNTHETIC: synthetic.page, SYNTHETIC_SLIPS: synthetic.slip}
 
@@ -36,29 +37,26 @@ def dataset_folder(name: str) -> Path:
 
 def prepared_names() -> list[str]:
     names = [path.name for path in data_dir().iterdir()] if data_dir().is_dir() else []
-    return sorted(n for n in names if n[0] != "." and (dataset_folder(n) / DESCRIPTION).exists())
+    return sorted(n for n in names if n[0] != "." and (dataset_folder(n) / FILE).exists())
 
 
 class DocumentSource(seqio.DataSource):
     """Yields records with the features of `records.FEATURES`."""
 
-    @property
-    @abc.abstractmethod
-    def labels(self) -> tuple[str, ...]:
-        """The entity labels that occur."""
+    vocabulary_sample = 20_000
+    """The documents that a vocabulary is learnt from."""
 
     @property
     @abc.abstractmethod
-    def splits_with_images(self) -> Sequence[str]: ...
+    def description(self) -> Description: ...
 
     @property
-    @abc.abstractmethod
+    def splits_with_images(self) -> Sequence[str]:
+        return _Splits(self.description.splits_with_images)
+
+    @property
     def fingerprint(self) -> str:
-        """Differs between datasets whose documents differ."""
-
-    @property
-    def fields(self) -> tuple[Field, ...]:
-        return ()
+        return self.description.fingerprint
 
     @property
     def supports_arbitrary_sharding(self) -> bool:
@@ -79,33 +77,18 @@ class PreparedSource(DocumentSource):
 
     @property
     def _folder(self) -> Path:
-        if not (dataset_folder(self._name) / DESCRIPTION).exists():
+        if not (dataset_folder(self._name) / FILE).exists():
+            name, is_known = self._name, self._name in FORMATS
+            command = f"udop prepare FOLDER --name {name}" + f" --format {name}" * is_known
             raise UdopError(
-                f"{data_dir()}: has no dataset '{self._name}'; "
-                f"run `udop prepare FOLDER --name {self._name}`, or give --tfds_data_dir"
+                f"{data_dir()}: has no dataset '{name}'; run `{command}`, or give --tfds_data_dir"
+                + (f". For that, {where_to_get(name)}" if is_known else "")
             )
         return dataset_folder(self._name)
 
-    def _described(self, key: str) -> Any:
-        file = self._folder / DESCRIPTION
-        with reading(file, "a prepared dataset's description"):
-            return ({"fields": []} | json.loads(file.read_bytes()))[key]
-
     @property
-    def fields(self) -> tuple[Field, ...]:
-        return tuple(Field(**own) for own in self._described("fields"))
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(self._described("labels"))
-
-    @property
-    def splits_with_images(self) -> Sequence[str]:
-        return _Splits(self._described("splits_with_images"))
-
-    @property
-    def fingerprint(self) -> str:
-        return str(self._described("fingerprint"))
+    def description(self) -> Description:
+        return Description.read(self._folder)
 
     @property
     def splits(self) -> Sequence[str]:
@@ -156,22 +139,27 @@ class _Splits(tuple[str, ...]):
 class SyntheticSource(DocumentSource):
     """No page is in two splits."""
 
+    vocabulary_sample = 1000
+
     def __init__(self, name: str) -> None:
         super().__init__(splits=(), performs_internal_shuffling=True)
         self._name = name
         self._draw: Callable[[int], Document] = DRAWN[name]
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        return synthetic.LABELS if self._name == SYNTHETIC else ()
-
-    @property
-    def splits_with_images(self) -> Sequence[str]:
-        return self.splits
-
-    @property
-    def fingerprint(self) -> str:
-        return self._name
+    def description(self) -> Description:
+        bare = Description(self._name, tuple(synthetic.SEEDS), "synthetic pages")
+        if self._name != SYNTHETIC:
+            return bare
+        return dataclasses.replace(
+            bare,
+            labels=synthetic.LABELS,
+            fields=tuple(Field(own, repeats=own in synthetic.REPEATED) for own in synthetic.KEYS),
+            classes=tuple(sorted(synthetic.LAYOUTS)),
+            regions=synthetic.REGIONS,
+            has_questions=True,
+            has_claims=True,
+        )
 
     @property
     def splits(self) -> Sequence[str]:

@@ -39,16 +39,16 @@ def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
     source = source_named(dataset)
 
     def tagging() -> Tagging:
-        return Tagging(source.labels, prompt=f"Word Tagging on {title or dataset}.")
+        return Tagging(source.description.labels, prompt=f"Word Tagging on {title or dataset}.")
 
     for suffix, annotation_order in (("tagging", False), ("tagging_annotation_order", True)):
         task = DocumentTask(f"{dataset}_{suffix}", source, tagging, [entity_f1], annotation_order)
         seqio.TaskRegistry.add_provider(task.name, task)
 
     def extraction() -> Extraction:
-        if not source.fields:
+        if not source.description.fields:
             raise UdopError(f"{dataset} has no fields; prepare it with --labels")
-        return Extraction(source.fields)
+        return Extraction(source.description.fields)
 
     for task in (
         DocumentTask(f"{dataset}_fields", source, extraction, [field_scores]),

@@ -12,7 +12,11 @@ import jax
 import numpy as np
 
 from udop_jax.checkpoints.model import Manifest, Model
+from udop_jax.datasets.corpus import Ocr
+from udop_jax.datasets.formats import downloaded
+from udop_jax.datasets.gathering import Reader
 from udop_jax.documents.document import Document
+from udop_jax.folders import own_cache
 from udop_jax.models.udop.batch import Collator, Shape
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.models.udop.weights import initial_weights
@@ -79,6 +83,14 @@ def grid_page(count, word="w{}", seed=0):
     boxes = np.hstack([corners, corners + np.array([40, 8])])
     words = [word.format(place) for place in places]
     return Document.from_words(words, boxes, size=(1000, max(1000, count)))
+
+
+def read_all(folder, name, split=None, most=None):
+    """The documents of a download, but for those whose files a sample leaves out."""
+    corpus = downloaded(folder, name)
+    reader = Reader(Ocr(cache=own_cache("ocr")), (), corpus.skips_bad_files)
+    chosen = [own for own in corpus.documents if split in (None, own.split)][:most]
+    return [document for document, _ in map(reader, chosen) if document]
 
 
 def pytorch_inputs(folder, document, prompt):

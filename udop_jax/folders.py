@@ -1,6 +1,8 @@
 """Paths on disk or in a bucket, and outputs that appear whole or not at all."""
 
 import contextlib
+import fcntl
+import glob
 import os
 import re
 import shutil
@@ -9,21 +11,30 @@ import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
-
-from etils import epath
+from typing import Any, cast
 
 from udop_jax.errors import UdopError, writing
+
+REPLACED = ".replaced"
+"""In a work folder: what a new version is about to take the place of, so perhaps the only copy."""
+
+_MARK = ".in-use"
 
 
 def is_remote(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).startswith("gs://")
 
 
+def _remote(*parts: str | os.PathLike[str]) -> Any:
+    from etils import epath  # Slow to import, and `udop --help` needs this module.
+
+    return epath.Path(*parts)
+
+
 def location(path: str | os.PathLike[str]) -> Path:
     """For `gs://`, it is etils' path, which has those methods of pathlib's that are used here."""
     if is_remote(path):
-        return cast(Path, epath.Path(path))
+        return cast(Path, _remote(path))
     if "://" in os.fspath(path):
         raise UdopError(f"{path}: neither a local path nor one on gs://")
     return Path(path).expanduser()
@@ -39,7 +50,7 @@ def own_cache(name: str) -> Path:
 
 def remove_folder(folder: Path) -> None:
     if is_remote(folder):
-        epath.Path(folder).rmtree()
+        _remote(folder).rmtree()
     else:
         shutil.rmtree(folder)
 
@@ -60,11 +71,36 @@ def check_unused(destination: Path) -> None:
 def work_folder(beside: Path) -> Iterator[Path]:
     """A hidden one, from which things can be renamed into place."""
     work = beside.with_name(f".{beside.name}-{uuid.uuid4().hex[:8]}")
-    work.mkdir(parents=True)
-    try:
+    with contextlib.ExitStack() as stack:
+        if is_remote(work):
+            work.mkdir(parents=True)
+        else:
+            _remove_abandoned(beside)
+            work.mkdir(0o700, parents=True)
+            stack.enter_context(_in_use(work))
+        stack.callback(remove_folder, work)
         yield work
-    finally:
-        remove_folder(work)
+
+
+@contextlib.contextmanager
+def _in_use(work: Path) -> Iterator[bool]:
+    """Whether the folder was free. The mark ends with the process, however that ends."""
+    with (work / _MARK).open("a") as mark:
+        try:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            is_free = False
+        else:
+            is_free = True
+        yield is_free
+
+
+def _remove_abandoned(beside: Path) -> None:
+    """The work folders of processes that were killed, which may be as large as a dataset."""
+    for mark in beside.parent.glob(f".{glob.escape(beside.name)}-{'[0-9a-f]' * 8}/{_MARK}"):
+        with contextlib.suppress(OSError), _in_use(mark.parent) as was_free:
+            if was_free and not (mark.parent / REPLACED).exists():
+                remove_folder(mark.parent)
 
 
 @contextlib.contextmanager
@@ -84,7 +120,7 @@ def new_file(destination: Path) -> Iterator[Path]:
     if is_remote(destination):  # An object appears when it is closed, and renaming would copy it.
         with tempfile.TemporaryDirectory() as work:
             yield Path(work, destination.name)
-            epath.Path(work, destination.name).copy(destination, overwrite=True)
+            _remote(work, destination.name).copy(destination, overwrite=True)
         return
     if destination.is_dir():
         raise UdopError(f"{destination}: is a folder; give a file's name")

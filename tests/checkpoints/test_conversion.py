@@ -136,7 +136,7 @@ def test_starting_from_t5_with_the_new_weights_at_zero_is_t5(t5):
     source = open_model(t5)
     config = source.manifest.architecture
     start = warm_start(source, config, seed=0)
-    assert "the last 1,101 rows of token_embedding" in start.report
+    assert "1,101 rows of token_embedding" in start.report
     assert re.search("Loaded .*encoder/layers.*\nNew: .*encoder/cell_embedding", start.report)
     encoder = start.weights["encoder"]
     for name in ("cell_embedding", "horizontal_bias", "vertical_bias"):

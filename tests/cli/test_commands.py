@@ -10,7 +10,6 @@ from tests import support
 from tests.support import QUICK, ROOT, rows, udop
 from udop_jax.cli.main import run
 from udop_jax.documents import files, synthetic
-from udop_jax.documents.datasets import dataset_format
 
 
 def test_help_imports_nothing_heavy():
@@ -112,8 +111,7 @@ def test_a_shipped_recipe_reaches_its_score_and_pytorch_agrees(
     assert scores[-1]["f1"] >= least
 
     assert run(["convert", f"{tmp_path}/run", f"{tmp_path}/hf"]) == 0
-    layout = dataset_format(real_data / name)
-    document = layout.read(layout.files(real_data / name)["train"][0]).in_annotation_order()
+    document = support.read_all(real_data / name, name, most=1)[0].in_annotation_order()
     ours = udop_jax.load(tmp_path / "run", dtype="float32", input_length=2048)
     prompt, target = ours.manifest.task("tagging").prompt, "Date<other_5> 1<other_1>"
     gap, text, expected = support.compare_with_pytorch(

@@ -9,6 +9,7 @@ import udop_jax
 from udop_jax.cli.main import run
 from udop_jax.documents import files, synthetic
 from udop_jax.documents.ocr import tesseract
+from udop_jax.folders import work_folder
 from udop_jax.tasks.sources import source_named
 
 SCRIPT = "<script>alert(1)</script>"
@@ -84,3 +85,25 @@ def test_a_folder_of_nothing_but_bad_files_leaves_the_old_dataset(slips, capsys)
     assert run(["prepare", "slips", "--name=kept"]) == 1
     assert "could be read" in capsys.readouterr().err.splitlines()[-1]
     assert source_named("kept").fingerprint == before
+
+
+def test_beam_prepares_what_the_local_cores_do(slips, capsys):
+    given = ["prepare", "slips", "--labels=slips/labels.csv"]
+    assert run([*given, "--name=here"]) == 0
+    here = capsys.readouterr()
+    assert run([*given, "--name=beam", "--beam_pipeline_options=runner=DirectRunner"]) == 0
+    beam = capsys.readouterr()
+    assert beam.out.splitlines()[1:] == here.out.replace("here", "beam").splitlines()[1:]
+    assert "broken.pdf: the PDF is cut short" in beam.err
+    assert source_named("beam").description == source_named("here").description
+    ours, theirs = (list(source_named(own).documents("validation")) for own in ("here", "beam"))
+    assert len(ours) == 3 and [own.labels for own in ours] == [own.labels for own in theirs]
+
+
+def test_the_work_of_a_killed_run_is_cleared_away_but_not_that_of_a_live_one(tmp_path):
+    program = "import os, pathlib, sys\nfrom udop_jax.folders import work_folder\n"
+    program += "with work_folder(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "data"])
+    (abandoned,) = tmp_path.iterdir()
+    with work_folder(tmp_path / "data") as live, work_folder(tmp_path / "data"):
+        assert live.exists() and not abandoned.exists()

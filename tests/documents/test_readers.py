@@ -3,8 +3,8 @@ import json
 import pytest
 
 import udop_jax as udop
+from tests.support import read_all
 from udop_jax.documents import cord, files, synthetic
-from udop_jax.documents.datasets import dataset_format
 
 
 def test_a_written_page_reads_back_from_its_image_or_its_words(tmp_path):
@@ -69,21 +69,21 @@ def test_cord_quads_become_boxes_and_both_versions_share_labels():
 
 
 def test_funsd_has_its_published_counts(real_data):
-    layout = dataset_format(real_data / "funsd")
-    splits = layout.files(real_data / "funsd")
-    assert {split: len(paths) for split, paths in splits.items()} == {"train": 149, "test": 50}
-    documents = [layout.read(path) for paths in splits.values() for path in paths]
+    train, test = (read_all(real_data / "funsd", "funsd", split) for split in ("train", "test"))
+    assert (len(train), len(test)) == (149, 50)
+    documents = train + test
     assert sum(len(d.pages[0].words) for d in documents) == 31_485 - 890  # 890 are blank.
-    first = json.loads(splits["train"][0].read_text())["form"]
+    first = json.loads(next(real_data.rglob(f"{train[0].name}.json")).read_text())["form"]
     annotated = [word["text"] for entity in first for word in entity["words"] if word["text"]]
     assert list(documents[0].in_annotation_order().pages[0].words) == annotated
 
 
 def test_cords_dev_labels_all_occur_in_train(real_data):
-    layout = dataset_format(real_data / "cord")
     labels = {
-        split: {entity.label for path in paths for entity in layout.read(path).entities}
-        for split, paths in layout.files(real_data / "cord").items()
+        split: {
+            e.label for own in read_all(real_data / "cord", "cord", split) for e in own.entities
+        }
+        for split in ("train", "validation")
     }
     assert len(labels["train"]) == 30
     assert labels["validation"] <= labels["train"]

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from udop_jax import UdopError
-from udop_jax.fields import corpus
+from udop_jax.datasets import folder as corpus
 from udop_jax.fields.labelling import Entry, read_labels
 
 CLEAN = "file,total,due_date,number\na.pdf,1234.5,2023-10-01,00123\nb.pdf,7,2023-10-25,\n"
@@ -164,3 +164,26 @@ def test_the_split_is_stable_and_keeps_copies_and_groups_together(tmp_path):
     assert {name for name, own in chosen.items() if own != "train"} == {"0.pdf", "copy0.pdf"}
     with pytest.raises(UdopError, match="identical or of one group"):
         splits({}, {"0.pdf": Entry(split="test"), "copy0.pdf": Entry(split="train")})
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("file,iban\na.pdf,1.23457E+11", "lost digits"),
+        ("file,due date\na.pdf,45200", "count of days"),
+        ("file,statement,holds\na.pdf,It is paid.,maybe", "line 2: holds is 'maybe'"),
+    ],
+)
+def test_a_cell_that_has_lost_its_meaning_is_refused(tmp_path, content, cause):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(UdopError, match=cause):
+        read_labels(tmp_path / "a.csv")
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    for name in ("pages", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/a.pdf").touch()
+    (tmp_path / "pages/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "pages")
+    assert corpus.documents_in(tmp_path / "pages") == [tmp_path / "pages/linked/a.pdf"]

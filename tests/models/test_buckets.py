@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from udop_jax.documents.datasets import dataset_format
+from tests.support import read_all
 from udop_jax.models.udop.batch import Collator, Shape
 from udop_jax.models.udop.buckets import Buckets
 from udop_jax.objectives import Example, Lengths, self_supervised
@@ -74,12 +74,8 @@ def test_hosts_with_any_lengths_fill_one_shape_and_starve_no_example(lengths):
 def test_default_buckets_keep_padding_under_a_quarter_on_real_pages(
     real_data, t5, name, tagging, hosts
 ):
-    layout, vocabulary, rng = (
-        dataset_format(real_data / name),
-        load_vocabulary(t5),
-        np.random.default_rng(0),
-    )
-    documents = list(map(layout.read, layout.files(real_data / name)["train"][:300]))
+    vocabulary, rng = load_vocabulary(t5), np.random.default_rng(0)
+    documents = read_all(real_data / name, name, "train", 300)
     labels = tuple({entity.label for d in documents for entity in d.entities} - {None})
     collator, lengths = Collator(224), Lengths(1024, 512)
 

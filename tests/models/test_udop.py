@@ -10,10 +10,10 @@ from transformers import UdopForConditionalGeneration
 
 import udop_jax as udop
 from tests import support
+from tests.support import read_all
 from udop_jax.checkpoints.to_pytorch import to_pytorch
 from udop_jax.checkpoints.torch_names import from_torch
 from udop_jax.documents import synthetic
-from udop_jax.documents.datasets import dataset_format
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.batch import Collator, Shape
@@ -110,11 +110,10 @@ def test_no_pair_of_real_words_lands_in_another_bucket(model, real_data, image_s
     from transformers.models.udop import modeling_udop as reference
 
     collator = Collator(image_size)
-    layout = dataset_format(real_data / "funsd")
     encoder = bind(model.manifest.architecture, model.weights).encoder
     buckets = jax.jit(lambda inputs: encoder.bias(inputs).look_up().buckets)
-    for path in layout.files(real_data / "funsd")["train"][:4]:
-        own = example(model, layout.read(path))
+    for document in read_all(real_data / "funsd", "funsd", most=4):
+        own = example(model, document)
         boxes = torch.tensor(collator.lay_out(own)[1])[None]
         used, mask = boxes.shape[1], torch.ones(boxes.shape[:2])
         ours = np.asarray(buckets(collator([own], Shape(2048, 64)).inputs))[:, :used, :used]

@@ -8,12 +8,13 @@ import seqio
 
 from tests.support import grid_page
 from udop_jax import Document, UdopError, tasks
+from udop_jax.datasets.corpus import Ocr
+from udop_jax.datasets.formats import downloaded
 from udop_jax.documents import synthetic
-from udop_jax.documents.datasets import dataset_format
 from udop_jax.documents.images import upright
 from udop_jax.objectives import Lengths, page_examples
 from udop_jax.objectives.tagging import Tagging
-from udop_jax.tasks.prepare import prepare
+from udop_jax.tasks.prepare import prepare, prepare_corpus
 from udop_jax.tasks.sources import PreparedSource, data_dir
 from udop_jax.tensorflow_bridge import plain_errors
 
@@ -110,9 +111,8 @@ def test_preparing_again_replaces_the_data_but_a_failure_keeps_it(forms):
     prepare("again", {"train": [grid_page(2)]})
     assert words() == [2]
     (forms / "training_data/annotations/2.json").write_text("{")
-    layout = dataset_format(forms)
     with pytest.raises(UdopError, match=r"^\S*2\.json: not a FUNSD annotation"):
-        prepare("again", {"train": map(layout.read, layout.files(forms)["train"])})
+        prepare_corpus("again", downloaded(forms, "funsd"), Ocr())
     assert words() == [2]
     assert not list(data_dir().glob(".*"))
 

@@ -4,14 +4,19 @@ import dataclasses
 from collections.abc import Iterable
 
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
+from jaxtyping import Array
 
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError
 from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.weights import initial_weights
+from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
 
+_MAY_DIFFER = ("paper_variant", "vocabulary_size")
+_CHARACTERS = "vision_decoder/character_embedding/table"
 _ADDED_TO_TOKENS = (
     "encoder/cell_embedding/",
     "encoder/patch_embedding/",
@@ -29,12 +34,19 @@ class WarmStart:
 
 
 def warm_start(
-    source: Model, config: UdopConfig, seed: int, sharder: Sharder | None = None
+    source: Model,
+    config: UdopConfig,
+    seed: int,
+    sharder: Sharder | None = None,
+    vocabulary: Vocabulary | None = None,
 ) -> WarmStart:
-    """Fresh embeddings take the scale of the loaded tokens', which in T5 is some 20 times ours."""
+    """Fresh embeddings take the scale of the loaded tokens', which in T5 is some 20 times ours.
+
+    `vocabulary` is the new model's, if it is not the source's.
+    """
     for name, theirs in vars(source.manifest.architecture).items():
         ours = getattr(config, name)
-        if name != "paper_variant" and None not in (theirs, ours) and theirs != ours:
+        if name not in _MAY_DIFFER and None not in (theirs, ours) and theirs != ours:
             raise UdopError(f"its {name} is {theirs}, but MODEL's is {ours}")
 
     loaded = traverse_util.flatten_dict(source.weights, sep="/")
@@ -42,9 +54,12 @@ def warm_start(
     tokens = loaded["token_embedding"]
     mean, deviation = tokens.mean(axis=0), tokens.std(axis=0)
     new = [path for path in weights if path not in loaded]
+    rows = _rows_by_text(source.vocabulary, len(tokens), vocabulary or source.vocabulary)
     for path, weight in weights.items():
         if path == "token_embedding":
-            weights[path] = jnp.vstack([tokens, mean + weight[len(tokens) :] * deviation])
+            weights[path] = _averaged(tokens, rows, mean + weight * deviation)
+        elif path == _CHARACTERS and path in loaded:  # A code point's row is its remainder.
+            weights[path] = loaded[path][np.arange(len(weight)) % len(loaded[path])]
         elif path in loaded:
             weights[path] = loaded[path]
         elif path.startswith(_ADDED_TO_TOKENS):
@@ -53,16 +68,37 @@ def warm_start(
             weights[path] = loaded["encoder/final_norm/scale"].copy()
 
     used = [path for path in loaded if path in weights]
-    added = config.vocabulary_size - len(tokens)
+    added = rows.count([])
     count = sum(loaded[path].size for path in used)
     report = f"Loaded all {count:,} parameters; none are new."
     if new or added:
-        rows = [f"the last {added:,} rows of token_embedding"] * bool(added)
-        fresh = ", ".join(groups(new, weights) + rows)
+        fresh = ", ".join(
+            groups(new, weights) + [f"{added:,} rows of token_embedding"] * bool(added)
+        )
         report = f"Loaded {count:,} parameters: {', '.join(groups(used, weights))}.\nNew: {fresh}."
     if unused := [path for path in loaded if path not in weights]:
         report += f"\nLeft out: {', '.join(groups(unused, loaded))}."
     return WarmStart(traverse_util.unflatten_dict(weights, sep="/"), frozenset(new), report)
+
+
+def _rows_by_text(old: Vocabulary, trained: int, new: Vocabulary) -> list[list[int]]:
+    """For each new token, the old one with its text, or else those that spell it, or none."""
+    places = {text: place for place, text in enumerate(old.tokens[:trained])}
+
+    def rows(place: int, text: str) -> list[int]:
+        if text in places:
+            return [places[text]]
+        spelt = old.encode_words([text.replace("▁", " ")])[0]
+        return spelt if place < new.piece_count and UNKNOWN not in spelt else []
+
+    return [rows(place, text) for place, text in enumerate(new.tokens)]
+
+
+def _averaged(table: Array, rows: list[list[int]], otherwise: Array) -> Array:
+    counts = np.array(list(map(len, rows)))
+    chosen, owners = np.concatenate(rows).astype(int), np.arange(len(rows)).repeat(counts)
+    sums = jnp.zeros_like(otherwise).at[owners].add(table[chosen])
+    return jnp.where(counts[:, None] > 0, sums / counts.clip(1)[:, None], otherwise)
 
 
 def groups(paths: Iterable[str], among: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ from udop_jax.errors import UdopError
 if TYPE_CHECKING:
     from udop_jax import Document, Predictor
 
-_FILES_AT_ONCE = 64
+_FILES_AT_ONCE, _PAGES_AT_ONCE, _BYTES_AT_ONCE = 64, 256, 2**28
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,12 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
     model, errors, table = load(arguments.model, dtype=arguments.dtype), list[str](), CsvPrinter()
     _answers(model, [], arguments)  # Fails now if the model cannot do this.
     documents, report = _documents(arguments, errors), FieldReport()
-    while chunk := dict(itertools.islice(documents, _FILES_AT_ONCE)):
-        key, answers = _answers(model, list(chunk.values()), arguments)
-        for file, answer in zip(chunk, answers, strict=True):
+    while chunk := list(_chunk(documents)):
+        key, answers = _answers(model, [document for _, document in chunk], arguments)
+        for (file, document), answer in zip(chunk, answers, strict=True):
             fields = answer if arguments.fields else {key: answer}
             if arguments.html:
-                report.add(file, chunk[file], fields)
+                report.add(file, document, fields)
             if arguments.csv:
                 table.print(file, fields)
             else:
@@ -67,11 +67,21 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(errors))
 
 
+def _chunk(documents: Iterator[tuple[str, "Document"]]) -> Iterator[tuple[str, "Document"]]:
+    """Enough of them to fill batches, and few enough to hold in memory."""
+    pages = size = 0
+    for file, document in itertools.islice(documents, _FILES_AT_ONCE):
+        yield file, document
+        pages, size = pages + len(document.pages), size + Path(file).stat().st_size
+        if pages >= _PAGES_AT_ONCE or size >= _BYTES_AT_ONCE:
+            return
+
+
 def _documents(
     arguments: argparse.Namespace, errors: list[str]
 ) -> Iterator[tuple[str, "Document"]]:
+    from udop_jax.datasets.folder import documents_in
     from udop_jax.documents.files import NotOcrError, read
-    from udop_jax.fields.corpus import documents_in
 
     def report(error: object) -> None:
         errors.append(str(error))

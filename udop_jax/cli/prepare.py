@@ -1,29 +1,25 @@
 """Store a folder of documents, or a downloaded dataset, in TFDS for training and evaluation."""
 
 import argparse
-import contextlib
-import io
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from udop_jax.cli import gin_flags
 from udop_jax.cli.read import add_language
 from udop_jax.errors import UdopError
+from udop_jax.folders import check_local, own_cache
 
 if TYPE_CHECKING:
-    from udop_jax.documents.datasets import DatasetFormat
-    from udop_jax.objectives.gathering import Gathering
-
-_NAMES_SHOWN = 5
+    from udop_jax.datasets.corpus import Corpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help="a folder of PDFs, images and OCR, or a dataset")
     parser.add_argument("--name", required=True, help="the start of its Tasks' names")
-    parser.add_argument("--format", help="funsd or cord (default: by the folder's layout)")
-    parser.add_argument("--labels", type=Path, help="CSV, XLSX or JSONL, with a column 'file'")
+    parser.add_argument("--format", help="a benchmark's, such as funsd, rvl_cdip or due_docvqa")
+    parser.add_argument(
+        "--labels", type=Path, help="CSV, XLSX or JSONL with a column 'file', or COCO's JSON"
+    )
     parser.add_argument(
         "--field",
         action="append",
@@ -34,112 +30,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--locale", help="of all fields, such as de_DE")
     add_language(parser)
     gin_flags.add_data_dir(parser)
+    parser.add_argument(
+        "--beam_pipeline_options",
+        metavar="NAME=VALUE,...",
+        help="run on Apache Beam, such as with runner=DirectRunner,direct_num_workers=4",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from udop_jax.documents.datasets import dataset_format
+    corpus = _corpus(arguments)
 
-    if (arguments.field or arguments.locale) and not arguments.labels:
-        raise UdopError("--field and --locale go with --labels")
-    if arguments.labels and arguments.format:
-        raise UdopError("--labels is for a folder of your own; a --format has its own labels")
-    layout = dataset_format(arguments.source, arguments.format)
-    if layout and not arguments.labels:
-        _prepare_dataset(arguments, layout)
-    else:
-        _prepare_folder(arguments)
-
-
-@contextlib.contextmanager
-def _quiet_tfds(arguments: argparse.Namespace) -> Iterator[None]:
     import seqio
-    import tensorflow_datasets as tfds
+
+    from udop_jax.datasets.corpus import Ocr
+    from udop_jax.datasets.summary import summary
+    from udop_jax.tasks.prepare import prepare_corpus
+    from udop_jax.tasks.sources import dataset_folder, source_named
 
     seqio.set_tfds_data_dir_override(arguments.tfds_data_dir)
-    tfds.disable_progress_bar()
-    with contextlib.redirect_stdout(io.StringIO()):  # It would announce a download.
-        yield
+    name, given = arguments.name, arguments.beam_pipeline_options
+    options = None if given is None else list(filter(None, given.split(",")))
+    census = prepare_corpus(name, corpus, Ocr(arguments.language, own_cache("ocr")), options)
+    tasks = [f"{name}_{own}" for own in (*source_named(name).description.families, "pretrain")]
+    print(*summary(corpus, census, dataset_folder(name), tasks), sep="\n")
 
 
-def _announce(name: str, sizes: dict[str, int]) -> None:
-    from udop_jax.tasks.sources import dataset_folder
+def _corpus(arguments: argparse.Namespace) -> "Corpus":
+    from udop_jax.datasets import formats
+    from udop_jax.datasets.folder import own_corpus
 
-    counts = ", ".join(f"{size} {split}" for split, size in sizes.items())
-    print(f"Prepared {counts} documents in {dataset_folder(name)}.")
-
-
-def _prepare_dataset(arguments: argparse.Namespace, layout: "DatasetFormat") -> None:
-    from tqdm import tqdm
-
-    from udop_jax.tasks.prepare import prepare
-
-    splits = {
-        split: map(layout.read, tqdm(own, split, disable=None))
-        for split, own in layout.files(arguments.source).items()
-    }
-    with _quiet_tfds(arguments):
-        sizes = prepare(arguments.name, splits)
-    _announce(arguments.name, sizes)
-    print(f"Train on {arguments.name}_tagging or {arguments.name}_pretrain.")
-
-
-def _prepare_folder(arguments: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
-    from udop_jax.fields import corpus
-    from udop_jax.fields.labelling import LabelFile, read_labels
-    from udop_jax.folders import own_cache
-    from udop_jax.objectives.gathering import Gathering, Reader
-
-    folder, given = arguments.source, arguments.labels
-    labels = read_labels(given, arguments.field, arguments.locale) if given else LabelFile((), {})
-    files = [own for own in corpus.documents_in(folder) if not (given and own.name == given.name)]
-    sources, missing = corpus.labelled(folder, files, labels.entries)
-    if not sources:
-        raise UdopError(f"{folder}: no documents found; expected PDFs, images or OCR files")
-    if given and len(missing) == len(labels.entries):
-        raise UdopError(f"{given}: none of its files, such as '{missing[0]}', is in {folder}")
-    sources = corpus.split(sources)
-
-    from udop_jax.tasks.prepare import prepare
-
-    reader = Reader(labels.fields, arguments.language, own_cache("ocr"))
-    with (
-        _quiet_tfds(arguments),
-        Gathering(reader, lambda error: tqdm.write(f"Skipping {error}", sys.stderr)) as gathering,
-    ):
-        splits = {
-            split: gathering.documents(tqdm(own, split, unit=" files", disable=None))
-            for split in ("train", "validation", "test")
-            if (own := [source for source in sources if source.split == split])
-        }
-        sizes = prepare(arguments.name, splits, gathering.learnt)
-    _announce(arguments.name, sizes)
-    asks = any(entry.labels.queries for entry in labels.entries.values())
-    kinds = ["fields"] * bool(labels.fields) + ["questions"] * asks + ["pretrain"]
-    print(*_field_table(gathering), sep="\n", end="\n" * bool(labels.fields))
-    print(f"Train on {' or '.join(f'{arguments.name}_{kind}' for kind in kinds)}.")
-    if unlabelled := sum(
-        not own.entry for own in sources if own.path.suffix.lower() in corpus.PAGE_SUFFIXES
-    ) * bool(given):
-        print(f"{unlabelled} files have no row of labels, and serve for pretraining only.")
-    if missing:
-        shown = ", ".join(missing[:_NAMES_SHOWN]) + ", ..." * (len(missing) > _NAMES_SHOWN)
-        print(f"*** {len(missing)} ROWS OF LABELS HAVE NO FILE: {shown} ***")
-    if gathering.skipped:
-        print(f"*** {gathering.skipped} FILES WERE SKIPPED; each is named above. ***")
-
-
-def _field_table(gathering: "Gathering") -> Iterator[str]:
-    for field in gathering.learnt():
-        given, found = (gathering.tally[field.path, own] for own in ("given", "found"))
-        absent = gathering.tally[field.path, "absent"]
-        order = {True: ", day first", False: ", month first", None: ""}[field.day_first]
-        share = (
-            f"{found / given:.0%} of its {given} values are on their pages" if given else "empty"
-        )
-        yield f"  {field.path} ({field.type}{order}): {share}" + f"; absent from {absent}" * bool(
-            absent
-        )
-        if found < given / 2:
-            yield f"  *** FEW WERE FOUND. If its type is wrong, give --field {field.path}=TYPE. ***"
+    source, labels = arguments.source, arguments.labels
+    if (arguments.field or arguments.locale) and not labels:
+        raise UdopError("--field and --locale go with --labels")
+    if labels and arguments.format:
+        raise UdopError("--labels is for a folder of your own; a --format has its own labels")
+    check_local(source)
+    if arguments.beam_pipeline_options is not None:
+        source = source.resolve()  # A worker has another working folder.
+    if arguments.format:
+        return formats.downloaded(source, arguments.format)
+    if not source.is_dir():
+        raise UdopError(f"{source}: no such folder")
+    known = None if labels else formats.recognised(source, arguments.name)
+    return known or own_corpus(source, labels, arguments.field, arguments.locale)

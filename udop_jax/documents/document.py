@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float32, Int
+from jaxtyping import Bool, Float32, Int
 from numpy.typing import ArrayLike
 
-from udop_jax.documents import geometry
+from udop_jax.documents import geometry, scripts
 from udop_jax.documents.images import ImageSource, PageImage, load_image
 from udop_jax.documents.labels import Labels
 from udop_jax.errors import UdopError
@@ -70,6 +70,11 @@ class Page:
         return cls(tuple(words), checked, numbers, (float(size[0]), float(size[1])), page_image)
 
     @functools.cached_property
+    def continues(self) -> Bool[np.ndarray, " words"]:
+        """Whether each word follows the one before it without a space, as in Japanese."""
+        return scripts.continues(self.words, self.boxes, self.lines)
+
+    @functools.cached_property
     def unit_boxes(self) -> Float32[np.ndarray, "words 4"]:
         """The boxes on the model's scale of 0 to 1."""
         return (self.boxes / np.tile(self.size, 2)).astype(np.float32)
@@ -101,7 +106,7 @@ class Document:
             boxes: x0, y0, x1, y1 for each word, in pixels of the upright page.
             image: A Pillow image, an array, a path or a file's bytes.
             size: The width and height that the boxes refer to; by default the image's.
-            lines: Each word's line number; by default found from the boxes. UDOP does not read it.
+            lines: Each word's line number; by default found from the boxes.
         """
         return cls((Page.from_words(words, boxes, image=image, size=size, lines=lines),))
 

@@ -47,6 +47,8 @@ def _with_images(document: Document, change: Callable[[PageImage], PageImage | N
 def jittered(document: Document, share: float, rng: np.random.Generator) -> Document:
     edges = [_edges(page, share, rng) for page in document.pages]
     pages = tuple(_cropped(page, *own) for page, own in zip(document.pages, edges, strict=True))
+    if not document.labels.regions:
+        return dataclasses.replace(document, pages=pages)
     regions = []
     for region in document.labels.regions:
         start, end = edges[region.page]

@@ -47,11 +47,7 @@ def read(
         return cast(Document, _with_words(path, path.stem, None, required=True))
     with reading(path, "a PDF or an image"):
         content = contents(path)
-        is_pdf = pdf.is_pdf(content)
-        if path.suffix.lower() == ".pdf" and not is_pdf:
-            raise UdopError("not a PDF, despite its name")
-        pdf_pages = pdf.pages(content, MAX_PAGES, with_words=ocr is None) if is_pdf else []
-        shown = [page.image for page in pdf_pages] or images.frames(content, MAX_PAGES)
+        is_pdf, shown = pdf.is_pdf(content), _page_images(content, path)
     for source in [Path(ocr)] if ocr is not None else formats.beside(path):
         if found := _with_words(source, path.stem, shown, ocr is not None, not is_pdf):
             return found
@@ -63,7 +59,22 @@ def read(
             return found.page(shown[number])
 
     with reading(path, "a PDF or an image"), ThreadPoolExecutor(ocr_jobs or cores()) as pool:
+        pdf_pages = pdf.pages(content, MAX_PAGES, with_words=True) if is_pdf else []
         return Document(tuple(pool.map(page, range(len(shown)))), path.stem)
+
+
+def page_images(path: Path) -> list[PageImage]:
+    """Of a PDF or an image file, without any words."""
+    with reading(path, "a PDF or an image"):
+        return _page_images(contents(path), path)
+
+
+def _page_images(content: bytes, path: Path) -> list[PageImage]:
+    if pdf.is_pdf(content):
+        return [page.image for page in pdf.pages(content, MAX_PAGES, with_words=False)]
+    if path.suffix.lower() == ".pdf":
+        raise UdopError("not a PDF, despite its name")
+    return images.frames(content, MAX_PAGES)
 
 
 def cores() -> int:

@@ -12,7 +12,12 @@ from udop_jax.errors import reading
 SPLITS = {"train": "training_data/annotations", "test": "testing_data/annotations"}
 
 
-def parse(name: str, content: dict[str, Any], image: ImageSource | None) -> Document:
+def parse(
+    name: str,
+    content: dict[str, Any],
+    image: ImageSource | None,
+    size: tuple[float, float] | None = None,
+) -> Document:
     groups = (
         Group(
             None if entity["label"].lower() == "other" else entity["label"].lower(),
@@ -20,7 +25,7 @@ def parse(name: str, content: dict[str, Any], image: ImageSource | None) -> Docu
         )
         for entity in content["form"]
     )
-    return annotated_document(name, groups, image=image)
+    return annotated_document(name, groups, image=image, size=size)
 
 
 def image_of(annotation: Path) -> Path:

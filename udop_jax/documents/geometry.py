@@ -43,6 +43,11 @@ def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Bo
     return np.sort(clipped.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
+def union(boxes: Boxes) -> tuple[float, float, float, float]:
+    (x0, y0), (x1, y1) = boxes[:, :2].min(axis=0).tolist(), boxes[:, 2:].max(axis=0).tolist()
+    return x0, y0, x1, y1
+
+
 def find_lines(boxes: Boxes) -> Int[np.ndarray, " words"]:
     """Numbers each word's line, from the top.
 

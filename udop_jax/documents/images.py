@@ -1,12 +1,14 @@
 """Page images. They stay encoded until a batch needs their pixels."""
 
+import contextlib
 import dataclasses
 import functools
 import io
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -17,10 +19,14 @@ from udop_jax.errors import UdopError, reading
 
 @dataclasses.dataclass(frozen=True)
 class LazyImage:
-    """One of a file's many pages, which would not all fit in memory. `size` is the upright one."""
+    """One of a file's many pages, which would not all fit in memory. `size` is the upright one.
+
+    `is_exact` is false where the pixels are only one way to draw the page, as with a PDF's.
+    """
 
     size: tuple[int, int]
     draw: Callable[[], Image.Image] = dataclasses.field(repr=False)
+    is_exact: bool = True
 
 
 PageImage = bytes | Image.Image | LazyImage
@@ -30,6 +36,8 @@ ImageSource = PageImage | np.ndarray | str | os.PathLike[str]
 
 _SUBFILE_TYPE, _IS_A_THUMBNAIL = 254, 1
 _MIRRORED_AFTER_TRANSPOSING = {5: (0, 0), 6: (1, 0), 7: (1, 1), 8: (0, 1)}  # By EXIF orientation.
+_TURNING_CHUNKS = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
+_STORED_QUALITY = 92
 _PAPER_MARGIN = 8  # Pixels: more than a rule is thick.
 
 
@@ -39,14 +47,20 @@ def _opened(image: PageImage) -> Image.Image:
     return Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image
 
 
-def upright(image: PageImage) -> Image.Image:
-    """The page as a viewer shows it: turned by its metadata, on white, in 8-bit grey or RGB."""
+@contextlib.contextmanager
+def _decoding() -> Iterator[None]:
     try:
-        page = ImageOps.exif_transpose(_opened(image))
+        yield
     except Image.UnidentifiedImageError as error:
         raise UdopError("not an image file") from error
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise UdopError(f"unreadable image: {error}") from error
+
+
+def upright(image: PageImage) -> Image.Image:
+    """The page as a viewer shows it: turned by its metadata, on white, in 8-bit grey or RGB."""
+    with _decoding():
+        page = ImageOps.exif_transpose(_opened(image))
     if page.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(page) >> 8).astype(np.uint8))
     if page.has_transparency_data:
@@ -67,18 +81,43 @@ def load_image(source: ImageSource) -> tuple[PageImage, tuple[int, int]]:
                 f"not {source.dtype} of shape {source.shape}"
             )
         source = Image.fromarray(source)
-    if isinstance(source, LazyImage):
-        return source, source.size
-    if not isinstance(source, bytes | Image.Image):
+    if not isinstance(source, PageImage):
         raise UdopError(
             f"expected an image, an array, a path or bytes, not {type(source).__name__}"
         )
-    return source, upright(source).size
+    if isinstance(source, bytes):
+        _check(source)
+    return source, upright_size(source)
+
+
+def _check(content: bytes) -> None:
+    """Finds damage without drawing every pixel, which would be most of the time to read a page."""
+    with _decoding():
+        file = _opened(content)
+        if file.format == "PNG":
+            file.verify()
+        else:
+            file.draft("L", (1, 1))
+            file.load()
+
+
+def upright_size(image: PageImage) -> tuple[int, int]:
+    if isinstance(image, LazyImage):
+        return image.size
+    with _decoding():
+        file = _opened(image)
+        # Pillow would decode a PNG to look for its metadata. A TIFF's size is upright already.
+        is_png = isinstance(image, bytes) and file.format == "PNG"
+        if is_png and not any(chunk in cast(bytes, image) for chunk in _TURNING_CHUNKS):
+            return file.size
+        orientation = file.getexif().get(ExifTags.Base.Orientation)
+    is_turned = orientation in _MIRRORED_AFTER_TRANSPOSING and file.format != "TIFF"
+    return (file.height, file.width) if is_turned else file.size
 
 
 def frames(content: bytes, most: int) -> list[PageImage]:
     """An image file's pages, checked. Only a TIFF has several; a photo's others are previews."""
-    load_image(content)
+    _check(content)
     file = Image.open(io.BytesIO(content))
     if not isinstance(file, TiffImagePlugin.TiffImageFile) or not file.is_animated:
         return [content]
@@ -124,9 +163,15 @@ def encoded(image: PageImage | None, file_format: str = "BMP") -> bytes:
 
 
 def stored(image: PageImage | None) -> bytes | None:
-    """For a dataset: a file's own bytes, or else a PNG, in grey if the page has no colour."""
+    """For a dataset: a file's own bytes, or else a PNG, in grey if the page has no colour.
+
+    A PDF's page becomes a JPEG, since a PNG takes several times as long to write as it to draw.
+    """
     if image is None or isinstance(image, bytes):
         return image
+    if isinstance(image, LazyImage) and not image.is_exact:
+        image.draw().save(file := io.BytesIO(), "JPEG", quality=_STORED_QUALITY)
+        return file.getvalue()
     page = upright(image)
     grey = page.convert("L")
     return encoded(grey if grey.convert(page.mode) == page else page, "PNG")

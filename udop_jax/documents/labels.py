@@ -3,6 +3,15 @@
 import dataclasses
 from collections.abc import Mapping
 
+ITEM_SEPARATOR = " | "
+
+RVL_CDIP_CLASSES = tuple(
+    "letter,form,email,handwritten,advertisement,scientific report,scientific publication,"
+    "specification,file folder,news article,budget,invoice,presentation,questionnaire,resume,"
+    "memo".split(",")
+)
+"""By their numbers in that dataset. Microsoft's weights know them too."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Region:
@@ -15,10 +24,15 @@ class Region:
 
 @dataclasses.dataclass(frozen=True)
 class Query:
-    """A question, and the answers that count as right."""
+    """A question, and the answers that count as right. `id` is a benchmark's for it.
+
+    The answer to one that `wants_list` is a set of items, with `ITEM_SEPARATOR` between them.
+    """
 
     question: str
     answers: tuple[str, ...]
+    id: int | str | None = None
+    wants_list: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,12 +47,19 @@ class Claim:
 class Labels:
     """For classification, layout analysis, extraction, question answering and inference.
 
-    A field without values is absent from the document. `records` are lists, such as line items.
+    Attributes:
+        regions: None if the layout is not labelled.
+        fields: One without values is absent from the document.
+        records: Lists, such as line items.
+        variants: Other spellings that count as right, by the field's path and the value.
+        place: In a benchmark's own list of documents, which a submission has to follow.
     """
 
     category: str | None = None
-    regions: tuple[Region, ...] = ()
+    regions: tuple[Region, ...] | None = None
     fields: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     records: Mapping[str, tuple[Mapping[str, str], ...]] = dataclasses.field(default_factory=dict)
     queries: tuple[Query, ...] = ()
     claims: tuple[Claim, ...] = ()
+    variants: Mapping[str, Mapping[str, tuple[str, ...]]] = dataclasses.field(default_factory=dict)
+    place: int = 0

@@ -70,7 +70,8 @@ def _page(content: bytes, document: pdfium.PdfDocument, number: int, with_words:
     def image(per_inch: int) -> LazyImage:
         scale = min(per_inch / 72, _LONGEST_SIDE / points.max())
         width, height = np.ceil(points * scale).astype(int).tolist()
-        return LazyImage((width, height), functools.partial(_rendered, content, number, scale))
+        draw = functools.partial(_rendered, content, number, scale)
+        return LazyImage((width, height), draw, is_exact=False)
 
     words = _text_layer(page) if with_words else None
     page.close()
@@ -79,7 +80,7 @@ def _page(content: bytes, document: pdfium.PdfDocument, number: int, with_words:
 
 def _rendered(content: bytes, number: int, scale: float) -> Image.Image:
     with _pdfium, _opened(content) as document:
-        bitmap = document[number].render(scale)
+        bitmap = document[number].render(scale, rev_byteorder=True, prefer_bgrx=True)
         image: Image.Image = bitmap.to_pil().convert("RGB")
         bitmap.close()
         return image

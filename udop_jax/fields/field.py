@@ -20,6 +20,7 @@ class Field:
         locale: Such as `de_DE`: it adds month names, and settles `1.234`.
         group: The list, such as the line items, of whose records this is a column.
         day_first: How `01/02/2024` is read, where its page has no date that tells.
+        repeats: Whether a document may have several values of it.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Field:
     locale: str | None = None
     group: str | None = None
     day_first: bool | None = None
+    repeats: bool = False
 
     @property
     def path(self) -> str:

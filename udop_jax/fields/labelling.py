@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 import babel
 
-from udop_jax.documents.labels import Labels, Query
+from udop_jax.documents.labels import Claim, Labels, Query
 from udop_jax.errors import UdopError, reading, unknown
 from udop_jax.fields import dates
 from udop_jax.fields.field import Field, FieldType, plain_amount
@@ -22,21 +22,27 @@ MAX_FIELDS = 100
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 _NOT_FIELDS = {FILE, "split", "group", "class", "question", "answer"}
+_CLAIM = {"statement", "holds"}
+_HOLDS = dict.fromkeys(["true", "yes", "1", "entailment"], True)
+_HOLDS |= dict.fromkeys(["false", "no", "0", "not entailment"], False)
 _NO_VALUE = {"", "-", "n/a", "null", "nan"}
 _MONEY = re.compile(
     r"(^|_)(\w*(total|amount|price|betrag)|tax|vat|net|cost|fee|sum|balance|cash|change|paid"
     r"|discount|montant)s?($|_)|額|合計|税"
 )
+_EXPONENT = re.compile(r"\d[.,]\d+E\+\d\d")
+_DATE, _SERIAL = re.compile(r"(^|_)(date|datum)($|_)|日付"), re.compile(r"[345]\d{4}")
 _IDENTIFIER = re.compile(r"(^|_)(id|no|nr|number|code)\.?$|番号")
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """What the label file says of one document."""
+    """What the label file says of one document. `size` is that of the page, for its regions."""
 
     labels: Labels = dataclasses.field(default_factory=Labels)
     split: str | None = None
     group: str | None = None
+    size: tuple[float, float] | None = None
 
 
 class LabelFile(NamedTuple):
@@ -64,6 +70,7 @@ def read_labels(path: Path, types: Sequence[str] = (), locale: str | None = None
             kind, own = given.get(field.path, (None, None))
             field = dataclasses.replace(field, locale=_locale(own or locale))
             fields.append(field := dataclasses.replace(field, type=kind or _type(field, cells)))
+            _check_undamaged(field, cells, is_typed=kind is not None)
             readers.append(_as_the_column_is_written(field, cells))
         entries: dict[str, Entry] = {}
         for row in rows:
@@ -75,7 +82,7 @@ def read_labels(path: Path, types: Sequence[str] = (), locale: str | None = None
 
 def _cells(row: Row) -> Iterator[tuple[str | None, str, Any]]:
     for name, cell in row.cells.items():
-        if name in _NOT_FIELDS:
+        if name in _NOT_FIELDS or (name in _CLAIM and _CLAIM.issubset(row.cells)):
             continue
         if isinstance(cell, dict) or (
             isinstance(cell, list) and not all(isinstance(r, dict) for r in cell)
@@ -134,6 +141,21 @@ def _type(field: Field, cells: list[Any]) -> FieldType:
     is_marked = any(re.search(r"\d[.,]\d\d?$|[$€£¥円]", folded(text)) for text in texts)
     is_marked |= any(isinstance(cell, Decimal) for cell in cells)  # JSON's `50000.0`.
     return "amount" if most_are("amount") and (is_marked or _MONEY.search(field.name)) else "text"
+
+
+def _check_undamaged(field: Field, cells: list[Any], is_typed: bool) -> None:
+    """A spreadsheet saves a long number with an exponent, and an unformatted date as a count."""
+    texts = [] if is_typed else [_text(cell) or "" for cell in cells]
+    if rounded := next(filter(_EXPONENT.fullmatch, texts), None):
+        raise UdopError(
+            f"{field.path} has '{rounded}', a number that has lost digits; format that column "
+            f"as text and save again, or give --field {field.path}=text"
+        )
+    if texts and _DATE.search(field.name) and all(map(_SERIAL.fullmatch, texts)):
+        raise UdopError(
+            f"{field.path} has '{texts[0]}', a spreadsheet's count of days; format that column "
+            f"as dates and save again, or give --field {field.path}=text"
+        )
 
 
 def _as_the_column_is_written(field: Field, cells: list[Any]) -> Field:
@@ -198,26 +220,37 @@ def _entry(row: Row, readers: list[Field]) -> Entry:
     queries = (Query(question, tuple(filter(None, map(_text, answers)))),) if question else ()
     if split and split.lower() not in _SPLITS:
         raise unknown("split", split, set(_SPLITS.values()))
-    labels = Labels(_text(cells.get("class")), fields=fields, records=records, queries=queries)
+    labels = Labels(_text(cells.get("class")), None, fields, records, queries, _claims(cells))
     return Entry(labels, split and _SPLITS[split.lower()], _text(cells.get("group")))
 
 
+def _claims(cells: dict[str, Any]) -> tuple[Claim, ...]:
+    if not (_CLAIM.issubset(cells) and (statement := _text(cells["statement"]))):
+        return ()
+    holds = (_text(cells["holds"]) or "").lower()
+    if holds not in _HOLDS:
+        raise UdopError(f"holds is '{holds}'; expected true or false")
+    return (Claim(statement, _HOLDS[holds]),)
+
+
 def _joined(earlier: Entry | None, entry: Entry) -> Entry:
-    """A file has a row for each of its questions. They must agree on all else."""
+    """A file has a row for each question or statement. What else they say of it must agree."""
     if earlier is None:
         return entry
-    if not (entry.labels.fields or entry.labels.records):
-        labels = dataclasses.replace(
-            entry.labels, fields=earlier.labels.fields, records=earlier.labels.records
-        )
-        entry = dataclasses.replace(entry, labels=labels)
-    queries = tuple(dict.fromkeys(earlier.labels.queries + entry.labels.queries))
-    one, other = (
-        dataclasses.replace(own, labels=dataclasses.replace(own.labels, queries=queries))
-        for own in (earlier, entry)
+
+    def agreed(one: Any, other: Any) -> Any:
+        if one and other and one != other:
+            raise UdopError(
+                "its file has an earlier row, with other labels; line items need JSON lines"
+            )
+        return one or other
+
+    one, other = earlier.labels, entry.labels
+    labels = Labels(
+        agreed(one.category, other.category),
+        fields=agreed(one.fields, other.fields),
+        records=agreed(one.records, other.records),
+        queries=tuple(dict.fromkeys(one.queries + other.queries)),
+        claims=tuple(dict.fromkeys(one.claims + other.claims)),
     )
-    if one != other:
-        raise UdopError(
-            "its file has an earlier row, with other labels; line items need JSON lines"
-        )
-    return one
+    return Entry(labels, agreed(earlier.split, entry.split), agreed(earlier.group, entry.group))

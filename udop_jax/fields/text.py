@@ -4,11 +4,12 @@ import bisect
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple, Self
 
 from rapidfuzz import fuzz
 
+from udop_jax.documents.document import Page
 from udop_jax.documents.scripts import is_unspaced
 
 _FUZZY_SCORE, _FUZZY_LENGTH = 85, 6
@@ -35,16 +36,24 @@ def _folded_pieces(text: str) -> Iterator[tuple[str, str]]:
 class PageText:
     """Words are joined by spaces, except in scripts that have none."""
 
-    def __init__(self, words: Sequence[str], among: range | None = None) -> None:
+    def __init__(
+        self, words: Sequence[str], among: range | None = None, unspaced: Container[int] = ()
+    ) -> None:
+        """`unspaced` are more words that no space comes before."""
         self._pieces: list[tuple[int, str, str]] = []
         for number in range(len(words)) if among is None else among:
             word = " ".join(words[number].split())
-            if self._pieces and word and not is_unspaced(self._pieces[-1][1] + word[0]):
+            follows = self._pieces and word and number not in unspaced
+            if follows and not is_unspaced(self._pieces[-1][1] + word[0]):
                 self._pieces.append((number, " ", " "))
             self._pieces += [(number, *pair) for pair in _folded_pieces(word)]
         self.folded = "".join(piece for _, _, piece in self._pieces)
         self.indexes: dict[object, dict[str, list[Span]]] = {}  # Fields keep what they find here.
         self._ends = list(itertools.accumulate(len(piece) for _, _, piece in self._pieces))
+
+    @classmethod
+    def of(cls, page: Page, among: range | None = None) -> Self:
+        return cls(page.words, among, set(page.continues.nonzero()[0].tolist()))
 
     def _within(self, span: Span) -> list[tuple[int, str, str]]:
         first, last = (bisect.bisect(self._ends, place) for place in (span.start, span.end - 1))

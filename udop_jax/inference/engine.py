@@ -28,6 +28,7 @@ MAX_BEAMS = 64
 
 _POSITIONS_PER_DEVICE = 8192
 _FEWEST_AT_ONCE = 128
+_WINDOWS_IN_A_DOCUMENT = 8  # With longer documents, fewer are taken at a time.
 
 Answer = TypeVar("Answer")
 
@@ -130,11 +131,17 @@ class Engine:
         """Each document with its answer, holding only a bounded number in memory."""
         vocabulary, lengths = self.model.vocabulary, self.model.manifest.lengths
         remaining = iter(documents)
-        while chunk := list(itertools.islice(remaining, self.chunk_size)):
-            queries = [question.queries(document, vocabulary, lengths) for document in chunk]
-            flat = list(itertools.chain.from_iterable(queries))
+        while True:
+            chunk, flat = [], list[Example]()
+            for document in itertools.islice(remaining, self.chunk_size):
+                chunk.append((document, question.queries(document, vocabulary, lengths)))
+                flat += chunk[-1][1]
+                if len(flat) >= _WINDOWS_IN_A_DOCUMENT * self.chunk_size:
+                    break
+            if not chunk:
+                return
             decoded = iter(self.decode(flat, question.choices(vocabulary), beams))
-            for document, own in zip(chunk, queries, strict=True):
+            for document, own in chunk:
                 results = [(query, next(decoded)) for query in own]
                 yield document, question.answer(document, vocabulary, results)
 

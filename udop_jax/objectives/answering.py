@@ -40,7 +40,7 @@ class Answering:
         for query in document.labels.queries:
             prompt, examples, is_printed = self._prompt(query.question, vocabulary), [], False
             for page, words, pieces in window_pieces(document, vocabulary, lengths, prompt):
-                text = PageText(document.pages[page].words, words)
+                text = PageText.of(document.pages[page], words)
                 spans = [span for own in query.answers for span in _ANSWER.places(own, text)]
                 targets = vocabulary.encode_words([text.printed(spans[0])])[0] if spans else []
                 if len(targets) < lengths.targets:
@@ -71,7 +71,7 @@ class Answering:
         for example, decoded in results:
             if (example.page, example.words.start) == (0, 0):  # Each question's first window.
                 answers.append([])
-            text = PageText(document.pages[example.page].words, example.words)
+            text = PageText.of(document.pages[example.page], example.words)
             confidence = float(np.exp(decoded.log_probabilities.sum()))
             for span in copied(_ANSWER, decoded.tokens.tolist(), text, vocabulary)[:1]:
                 answers[-1].append(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.geometry import union
 from udop_jax.fields.field import Field, plain_amount
 from udop_jax.fields.text import PageText, Span, folded
 from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
@@ -58,10 +59,9 @@ def copied(
 def found_at(
     field: Field, document: Document, page: int, text: PageText, span: Span, confidence: float
 ) -> Found:
-    printed, boxes = text.printed(span), document.pages[page].boxes[text.words(span)]
-    value = field.value(
-        printed, PageText(document.pages[page].words) if field.type == "date" else None
-    )
-    box = (*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+    printed, own = text.printed(span), document.pages[page]
+    is_ambiguous = field.type == "date" and len(set(field.readings(printed))) > 1
+    value = field.value(printed, PageText.of(own) if is_ambiguous else None)
+    box = union(own.boxes[text.words(span)])
     number = float(value) if value and field.type == "amount" else value
     return Found(printed, number, page + 1, box, confidence)

@@ -14,6 +14,7 @@ from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, patch_count
 from udop_jax.errors import UdopError
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
+from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
 FREE = -1
@@ -21,7 +22,6 @@ FREE = -1
 
 MAX_LENGTH = 16_384
 
-NO_BOX = np.zeros(4, np.float32)
 _EOS_BOX = np.ones(4, np.float32)
 
 EMPTY_ARRAYS: Mapping[str, np.ndarray] = {
@@ -90,19 +90,23 @@ class Example:
         words: range,
         *,
         prompt: Sequence[int],
-        pieces: Sequence[Sequence[int]],
+        tokens: Sequence[int],
         boxes: ArrayLike,
         targets: Sequence[int],
     ) -> Self:
-        """Lays out prompt, EOS, pieces, EOS, and ends the target with EOS.
+        """Lays out prompt, EOS, tokens, EOS, and ends the target with EOS.
 
-        Each run of `pieces` shares one of the `boxes`; the prompt has the zero box.
+        Each of the `tokens` has one of the `boxes`; the prompt has the zero box.
         """
-        runs = [prompt, [EOS], *pieces, [EOS]]
-        run_boxes = np.vstack([NO_BOX, _EOS_BOX, np.reshape(boxes, (-1, 4)), _EOS_BOX])
+        parts: list[ArrayLike] = [
+            np.zeros((len(prompt), 4)),
+            _EOS_BOX,
+            np.reshape(boxes, (-1, 4)),
+            _EOS_BOX,
+        ]
         return cls(
-            inputs=np.array([token for run in runs for token in run], np.int32),
-            boxes=run_boxes.astype(np.float32).repeat([len(run) for run in runs], axis=0),
+            inputs=np.array([*prompt, EOS, *tokens, EOS], np.int32),
+            boxes=np.vstack(parts, dtype=np.float32),
             targets=np.array([*targets, EOS], np.int32),
             image=document.pages[page].image,
             page=page,
@@ -116,14 +120,13 @@ class Example:
         page: int,
         words: range,
         prompt: Sequence[int],
-        pieces: Sequence[Sequence[int]],
+        pieces: Pieces,
         targets: Sequence[int],
     ) -> Self:
         """With the window's words as they stand. `pieces` are those of all the page's words."""
-        boxes = document.pages[page].unit_boxes[words]
-        own = pieces[words.start : words.stop]
+        tokens, boxes = pieces.tokens_in(words), pieces.boxes_in(words)
         return cls.build(
-            document, page, words, prompt=prompt, pieces=own, boxes=boxes, targets=targets
+            document, page, words, prompt=prompt, tokens=tokens, boxes=boxes, targets=targets
         )
 
     @classmethod
@@ -192,13 +195,13 @@ class ScoredQuestion(Question[Any], Protocol):
 
 def window_pieces(
     document: Document, vocabulary: Vocabulary, lengths: Lengths, prompt: Sequence[int]
-) -> Iterator[tuple[int, range, list[list[int]]]]:
+) -> Iterator[tuple[int, range, Pieces]]:
     """Each window's page and words, and the pieces of all that page's words."""
     room = lengths.room_after(prompt)
     for number, page in enumerate(document.pages):
-        pieces = [word[:room] for word in vocabulary.encode_words(page.words)]
-        costs = np.array([len(word) for word in pieces], int)[:, None]
-        yield from ((number, words, pieces) for words in windows(costs, [room], OVERLAP))
+        pieces = Pieces.of(page, vocabulary, room)
+        for words in windows(pieces.counts[:, None], [room], OVERLAP):
+            yield number, words, pieces
 
 
 def page_examples(

@@ -7,102 +7,23 @@ A field without text is absent from the window. The columns of a list repeat for
 """
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.fields.field import Field
+from udop_jax.fields.locating import Located, Place, lists_of, locate, together
 from udop_jax.fields.text import PageText, Span
 from udop_jax.objectives.copying import Found, copied, found_at
 from udop_jax.objectives.example import FREE, Decoded, Example, Lengths, window_pieces
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
-_WORDS_IN_A_RECORD = 30
-
 Record = dict[str, Found | None]
 Extracted = dict[str, Found | list[Record] | None]
-
-
-class Place(NamedTuple):
-    """Where a label is printed, and in what spelling."""
-
-    page: int
-    words: range
-    text: str
-
-    def is_in(self, page: int, words: range) -> bool:
-        return self.page == page and words.start <= self.words.start < self.words.stop <= words.stop
-
-
-class Located(NamedTuple):
-    """A document's labels on its pages. A value that is printed nowhere makes its field `lost`."""
-
-    fields: dict[Field, list[Place]]
-    records: list[dict[Field, Place]]
-    lost: set[Field]
-
-
-def locate(document: Document, fields: Sequence[Field]) -> Located:
-    texts, labels = [PageText(page.words) for page in document.pages], document.labels
-
-    @functools.cache
-    def places(field: Field, value: str) -> list[Place]:
-        return [
-            Place(number, text.words(span), text.printed(span))
-            for number, text in enumerate(texts)
-            for span in field.places(value, text)
-        ]
-
-    located = Located({}, [], set())
-    for field in (own for own in fields if not own.group):
-        values = labels.fields.get(field.name)
-        located.fields[field] = places(field, values[0]) if values else []
-        if values is None or (values and not located.fields[field]):
-            located.lost.add(field)
-    for group, columns in _groups(fields).items():
-        if group not in labels.records:
-            located.lost.update(columns)
-        taken: set[Place] = set()
-        for record in labels.records.get(group, ()):
-            options = {own: places(own, record[own.name]) for own in columns if own.name in record}
-            together = _together({own: found for own, found in options.items() if found}, taken)
-            located.lost.update(options.keys() - together.keys())
-            located.records.extend([together] * bool(together))
-            taken.update(together.values())
-    return located
-
-
-def _groups(fields: Sequence[Field]) -> dict[str, list[Field]]:
-    names = dict.fromkeys(own.group for own in fields if own.group)
-    return {name: [own for own in fields if own.group == name] for name in names}
-
-
-def _together(options: Mapping[Field, list[Place]], taken: set[Place]) -> dict[Field, Place]:
-    """A record's rarest value anchors it, and the others are those nearest to that."""
-    if not options:
-        return {}
-    rarest = min(options.values(), key=len)
-    anchor = min(rarest, key=taken.__contains__)
-
-    def gap(place: Place) -> int:
-        return max(place.words.start - anchor.words.stop, anchor.words.start - place.words.stop)
-
-    def is_near(place: Place) -> bool:
-        return place.page == anchor.page and gap(place) <= _WORDS_IN_A_RECORD
-
-    def remoteness(place: Place) -> tuple[bool, int]:
-        return place in taken, gap(place)
-
-    chosen = {
-        field: min(filter(is_near, places), key=remoteness, default=None)
-        for field, places in options.items()
-    }
-    return {field: place for field, place in chosen.items() if place}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,7 +68,7 @@ class Extraction:
             # Totals come last, so of several spellings that one is likeliest to be the field's own.
             here = [place for place in located.fields[field] if place.is_in(page, words)]
             yield from said(field, here[-1] if here else None)
-        for columns in _groups(asked).values():
+        for columns in lists_of(asked).values():
             for record in located.records:
                 places = [record.get(own) for own in columns]
                 if any(places) and all(own.is_in(page, words) for own in places if own):
@@ -171,9 +92,9 @@ class Extraction:
     ) -> Extracted:
         """The most confident window gives a field. Text that is not on the page is dropped."""
         singles: dict[Field, list[Found]] = {own: [] for own in self.fields if not own.group}
-        lists: dict[str, list[Record]] = {group: [] for group in _groups(self.fields)}
+        lists: dict[str, list[Record]] = {group: [] for group in lists_of(self.fields)}
         for example, decoded in results:
-            text = PageText(document.pages[example.page].words, example.words)
+            text = PageText.of(document.pages[example.page], example.words)
             records: list[dict[Field, tuple[list[Span], float]]] = []
             for field, tokens, confidence in self._parts(decoded, vocabulary):
                 spans = copied(field, tokens, text, vocabulary)
@@ -230,11 +151,11 @@ class Extraction:
                 for field, (own, _) in record.items()
                 if own
             }
-            if not (places := _together(options, taken)):
+            if not (places := together(options, taken)):
                 continue
             taken.update(places.values())
             group = next(iter(record)).group or ""
-            new: Record = dict.fromkeys(own.name for own in _groups(self.fields)[group])
+            new: Record = dict.fromkeys(own.name for own in lists_of(self.fields)[group])
             for field, place in places.items():
                 new[field.name] = found_at(
                     field, document, page, text, spans[place], record[field][1]
@@ -254,7 +175,7 @@ class Extraction:
             if not field.group and field.name in labels.fields:
                 true[field.name] = next(iter(labels.fields[field.name]), None)
                 found[field.name] = _judged(field, true[field.name], answer[field.name])
-        for group, columns in _groups(self.fields).items():
+        for group, columns in lists_of(self.fields).items():
             if group in labels.records:
                 true[group] = [_key(columns, own) for own in labels.records[group]]
                 records: Any = answer[group]

@@ -11,6 +11,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.images import erased
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths
 from udop_jax.objectives.windows import windows
+from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import Vocabulary
 
 
@@ -44,9 +45,9 @@ class ImageReconstruction:
         page, prompt = document.pages[number], vocabulary.encode(self.prompt)
         assert page.image is not None
         limits = [lengths.room_after(prompt), lengths.characters]
-        pieces = [word[: limits[0]] for word in vocabulary.encode_words(page.words)]
+        pieces = Pieces.of(page, vocabulary, limits[0])
         texts = [word[: limits[1]] for word in page.words]
-        costs = np.array([list(map(len, pieces)), list(map(len, texts))], int).T
+        costs = np.array([pieces.counts, list(map(len, texts))], int).T
         for words in windows(costs, limits):
             own, boxes = texts[words.start : words.stop], page.unit_boxes[words]
             others = np.delete(page.unit_boxes, words, axis=0)

@@ -23,7 +23,7 @@ class TaskRecord:
         return cls(content["kind"], content["prompt"], tuple(content["labels"]), fields)
 
     @property
-    def tokens_mean(self) -> tuple[object, ...]:
+    def tokens_mean(self) -> tuple[str, ...]:
         """What the task's `<other_n>` tokens stand for."""
         return (*self.labels, *(own.path for own in self.fields))
 

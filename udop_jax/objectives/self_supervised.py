@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.geometry import union
 from udop_jax.errors import UdopError
-from udop_jax.objectives.example import NO_BOX, Example, Lengths
+from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.windows import windows
+from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import EOS, SENTINELS, Vocabulary
 
 # Windows are planned as if each hidden word had this many pieces, so that where they end says
@@ -47,6 +49,7 @@ class SpanMasking:
     """Moves a span's text, its location or both from the input to the target.
 
     What stays in the input stands between an opening and a closing sentinel, with the zero box.
+    Unless it `asks_location`, a hidden location is in neither.
     """
 
     kind: str
@@ -56,6 +59,7 @@ class SpanMasking:
     hides_text: bool
     hides_location: bool
     mean_span: float = 3.0
+    asks_location: bool = True
 
     def __call__(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths, rng: np.random.Generator
@@ -74,36 +78,45 @@ class SpanMasking:
 
         examples = []
         for number, page in enumerate(document.pages):
-            pieces = [word[:longest_word] for word in vocabulary.encode_words(page.words)]
-            mask = span_mask(len(pieces), self.rate, self.mean_span, rng)
-            boxes = page.unit_boxes
-            for words in self._windows(pieces, mask, span_cost, limits):
-                runs, run_boxes, targets = [], [], []
-                spans = itertools.count()
-                for is_masked, group in itertools.groupby(words, mask.__getitem__):
-                    run = list(group)
-                    if is_masked:
-                        text = [token for word in run for token in pieces[word]]
-                        union = [*boxes[run, :2].min(axis=0), *boxes[run, 2:].max(axis=0)]
-                        shown, hidden = self._split(next(spans), text, union, vocabulary)
-                        runs.append(shown)
-                        run_boxes.append(NO_BOX)
-                        targets += hidden
-                    else:
-                        runs += [pieces[word] for word in run]
-                        run_boxes += list(boxes[run])
+            pieces = Pieces.of(page, vocabulary, longest_word)
+            # A word without pieces is hidden with the word whose piece runs over it.
+            owners = np.cumsum(pieces.counts > 0) - 1
+            mask = span_mask(int(owners.max(initial=-1)) + 1, self.rate, self.mean_span, rng)[
+                owners
+            ]
+            for words in self._windows(pieces.counts, mask, span_cost, limits):
+                tokens, boxes, targets = self._masked(pieces, words, mask, vocabulary)
                 examples.append(
                     Example.build(
                         document,
                         number,
                         words,
                         prompt=prompt,
-                        pieces=runs,
-                        boxes=run_boxes,
+                        tokens=tokens,
+                        boxes=boxes,
                         targets=targets,
                     )
                 )
         return examples
+
+    def _masked(
+        self, pieces: Pieces, words: range, mask: Bool[np.ndarray, " words"], vocabulary: Vocabulary
+    ) -> tuple[list[int], np.ndarray, list[int]]:
+        """A window's input tokens, their boxes, and its target."""
+        tokens: list[int] = []
+        targets: list[int] = []
+        boxes, spans = [np.zeros((0, 4))], itertools.count()
+        for is_masked, group in itertools.groupby(words, mask.tolist().__getitem__):
+            members = list(group)
+            run = range(members[0], members[-1] + 1)
+            shown, own = pieces.tokens_in(run), pieces.boxes_in(run)
+            if is_masked and shown:
+                shown, hidden = self._split(next(spans), shown, union(own), vocabulary)
+                own = np.zeros((len(shown), 4))
+                targets += hidden
+            tokens += shown
+            boxes.append(own)
+        return tokens, np.vstack(boxes), targets
 
     def _split(
         self, number: int, text: list[int], box: Sequence[float], vocabulary: Vocabulary
@@ -111,7 +124,11 @@ class SpanMasking:
         """A span's tokens in the input, and in the target."""
         location = vocabulary.locations(box)
         opening = vocabulary.added(f"<{self.sentinel}_{number}>")
-        hidden = [opening, *text * self.hides_text, *location * self.hides_location]
+        hidden = [
+            opening,
+            *text * self.hides_text,
+            *location * (self.hides_location and self.asks_location),
+        ]
         if self.hides_text and self.hides_location:
             return [opening], hidden
         closing = vocabulary.added(f"</{self.sentinel}_{number}>")
@@ -123,16 +140,15 @@ class SpanMasking:
 
     def _windows(
         self,
-        pieces: list[list[int]],
+        counts: Int[np.ndarray, " words"],
         mask: Bool[np.ndarray, " words"],
         span_cost: list[int],
         limits: list[int],
     ) -> Iterator[range]:
-        counts = np.array([len(word) for word in pieces], int)
         hidden = mask & self.hides_text
         costs = np.outer(np.diff(mask.astype(int), prepend=0) == 1, span_cost)
         costs[:, 0] += counts * ~hidden
-        planned = costs + np.outer(hidden * _PLANNED_PIECES, [0, 1, 0])
+        planned = costs + np.outer((hidden & (counts > 0)) * _PLANNED_PIECES, [0, 1, 0])
         costs[:, 1] += counts * hidden
         for window in windows(planned, limits):
             for part in windows(costs[window], limits):
@@ -167,6 +183,14 @@ JOINT_TEXT_LAYOUT = SpanMasking(
     hides_text=True,
     hides_location=True,
 )
+MASKED_LANGUAGE = dataclasses.replace(
+    JOINT_TEXT_LAYOUT,
+    kind="masked_language",
+    prompt="Masked Language Modeling.",
+    asks_location=False,
+)
+"""The baseline of the paper's ablation."""
+
 LAYOUT_MODELING = SpanMasking(
     kind="layout_modeling",
     prompt="Layout Modeling.",

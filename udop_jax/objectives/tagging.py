@@ -11,6 +11,7 @@ from udop_jax.errors import UdopError, unknown
 from udop_jax.objectives.example import FREE, Decoded, Example, Lengths
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
+from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import OTHER_TOKENS, Vocabulary
 
 
@@ -90,10 +91,11 @@ class Tagging:
         longest_word = min(limits[0], limits[1] - 1)
         examples = []
         for number, page in enumerate(document.pages):
-            pieces = [word[:longest_word] for word in vocabulary.encode_words(page.words)]
-            costs = np.array([len(word) for word in pieces], int)[:, None] + [0, 1]
-            for words in windows(costs, limits, overlap):
-                targets = [token for word in words for token in (*pieces[word], tags[number][word])]
+            pieces = Pieces.of(page, vocabulary, longest_word)
+            for words in windows(pieces.counts[:, None] + [0, 1], limits, overlap):
+                targets = [
+                    t for word in words for t in (*pieces.of_words[word], tags[number][word])
+                ]
                 examples.append(Example.of_window(document, number, words, prompt, pieces, targets))
         return examples
 

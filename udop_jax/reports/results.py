@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.geometry import union
 from udop_jax.metrics.entities import entity_spans
 from udop_jax.objectives.tagging import TaggedWord, bio_tags
 from udop_jax.reports.examples import Mark
@@ -38,7 +39,6 @@ def entity_marks(document: Document, words: Sequence[TaggedWord]) -> list[Mark]:
     (page,), (tags,) = document.pages, bio_tags(document)
     true, marks = set(entity_spans(tags)), []
     for label, start, stop in entity_spans([word.label for word in words]):
-        boxes = page.unit_boxes[start:stop]
-        box = [*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)]
+        box = union(page.unit_boxes[start:stop])
         marks.append(Mark(box, label, "right" if (label, start, stop) in true else "wrong"))
     return marks

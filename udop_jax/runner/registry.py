@@ -18,7 +18,6 @@ from udop_jax.text.vocabulary import Vocabulary
 
 Task: TypeAlias = seqio.Task
 
-_VOCABULARY_DOCUMENTS = 1000
 _EPOCH_SAMPLE = 200
 
 
@@ -119,19 +118,10 @@ def _by_dataset(own: list[Task]) -> list[list[Task]]:
     return list(groups.values())
 
 
-def train_vocabulary(choice: TaskChoice, split: str, pieces: int) -> Vocabulary:
-    """Learns from the prompts, and from the first documents of each dataset."""
+def one_for_each_dataset(choice: TaskChoice, split: str) -> list[Task]:
+    """Of the Tasks that have documents."""
     own = [task for task in tasks_with_split(choice, split) if isinstance(task, HasDocuments)]
-    if not own:
-        raise UdopError(f"{choice} has no documents to learn a vocabulary from; set VOCABULARY")
-    texts = dict.fromkeys(
-        " ".join(page.words).encode(errors="replace").decode()
-        for task, *_ in _by_dataset(own)
-        for document in itertools.islice(task.documents(split), _VOCABULARY_DOCUMENTS)
-        for page in document.pages
-    )
-    prompts = [record.prompt for record in records(choice).values()]
-    return Vocabulary.train([*texts, *prompts * 100], pieces)
+    return [task for task, *_ in _by_dataset(own)]
 
 
 def epoch_size(

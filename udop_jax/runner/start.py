@@ -25,6 +25,7 @@ from udop_jax.runner.checkpointing import restore_optimizer
 from udop_jax.runner.jobs import InspectJob, TrainJob
 from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import TrainState
+from udop_jax.runner.vocabularies import EXTENDED, TRAINED, check_spelling, starting_vocabulary
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.vocabulary import Vocabulary
 
@@ -67,31 +68,29 @@ def starting_state(
 
 def origin(job: TrainJob, checkpoint: Path | None) -> dict[str, object]:
     """The macros that a run's first weights and its vocabulary came from, where it used them."""
-    if checkpoint and (saved := folder.read_progress(checkpoint).get("origin")):
-        return dict(saved)
-    learns_vocabulary = not (job.initial_checkpoint or job.vocabulary)
+    if checkpoint:
+        return dict(folder.read_progress(checkpoint)["origin"])
+    learns_vocabulary = job.vocabulary == TRAINED or not (job.initial_checkpoint or job.vocabulary)
     return {
         "INITIAL_CHECKPOINT_PATH": job.initial_checkpoint and job.initial_checkpoint.rstrip("/"),
         "VOCABULARY_PIECES": job.vocabulary_pieces if learns_vocabulary else None,
     }
 
 
-def planned_manifest(job: TrainJob) -> tuple[Manifest, Vocabulary]:
-    """Those of the job's first step, without making or fetching any weights."""
+def planned_start(job: TrainJob | InspectJob) -> tuple[Manifest, Vocabulary]:
+    """The starting model's, at the job's lengths, without making or fetching any weights."""
     source = job.initial_checkpoint
-    manifest = open_manifest(source) if source else Manifest(_given_model(job), None, Lengths())
-    vocabulary = load_vocabulary(source) if source else new_vocabulary(job)
-    config = _architecture(job.model or manifest.architecture, vocabulary, _draws(job))
-    sized = manifest.resized(None, job.feature_lengths)
-    return dataclasses.replace(sized, architecture=config), vocabulary
+    manifest = open_manifest(source) if source else Manifest(UdopConfig(), None, Lengths())
+    vocabulary = starting_vocabulary(job, load_vocabulary(source) if source else None)
+    return manifest.resized(None, job.feature_lengths), vocabulary
 
 
-def new_vocabulary(job: TrainJob | InspectJob) -> Vocabulary:
-    if job.vocabulary:
-        return load_vocabulary(job.vocabulary)
-    vocabulary = registry.train_vocabulary(job.task, job.split, job.vocabulary_pieces)
-    _log.info("Trained a vocabulary of %d pieces.", vocabulary.piece_count)
-    return vocabulary
+def planned_manifest(job: TrainJob) -> tuple[Manifest, Vocabulary]:
+    """Those of the job's first step."""
+    given = job.model if job.initial_checkpoint else _given_model(job)
+    manifest, vocabulary = planned_start(job)
+    config = _architecture(given or manifest.architecture, vocabulary, _draws(job))
+    return dataclasses.replace(manifest, architecture=config), vocabulary
 
 
 def _draws(job: TrainJob) -> bool:
@@ -106,11 +105,6 @@ def _architecture(config: UdopConfig, vocabulary: Vocabulary, draws: bool) -> Ud
     )
 
 
-def _check_vocabulary(job: TrainJob, model: Model, source: object) -> None:
-    if job.vocabulary and load_vocabulary(job.vocabulary).tokens != model.vocabulary.tokens:
-        raise UdopError(f"{source}: has another vocabulary than VOCABULARY, {job.vocabulary}")
-
-
 def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
     then = origin(job, checkpoint)
     for macro, now in origin(job, None).items():
@@ -121,7 +115,11 @@ def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
                 "give that again, or use a new MODEL_DIR"
             )
     model = folder.load_model(checkpoint, sharder)
-    _check_vocabulary(job, model, checkpoint)
+    given = job.vocabulary not in (None, TRAINED, EXTENDED) and load_vocabulary(
+        job.vocabulary or ""
+    )
+    if given and given.tokens != model.vocabulary.tokens:
+        raise UdopError(f"{checkpoint}: has another vocabulary than VOCABULARY, {job.vocabulary}")
     saved = model.manifest.architecture
     draws = saved.vision_decoder is not None
     if _draws(job) and not draws:
@@ -139,13 +137,14 @@ def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
 
 def _warm(job: TrainJob, source: str, sharder: Sharder) -> tuple[Model, WarmStart]:
     model = open_model(source, sharder)
-    _check_vocabulary(job, model, source)
-    config = _architecture(job.model or model.manifest.architecture, model.vocabulary, _draws(job))
+    vocabulary = starting_vocabulary(job, model.vocabulary)
+    check_spelling(job, vocabulary)
+    config = _architecture(job.model or model.manifest.architecture, vocabulary, _draws(job))
     with reading(source, "a model to start from"):
-        start = warm_start(model, config, job.seed, sharder)
+        start = warm_start(model, config, job.seed, sharder, vocabulary)
     manifest = dataclasses.replace(model.manifest, architecture=config)
     return (
-        dataclasses.replace(model, manifest=manifest.with_vision_decoder(config.vision_decoder)),
+        Model(manifest.with_vision_decoder(config.vision_decoder), vocabulary, start.weights),
         dataclasses.replace(start, report=f"Starting from {source}.\n{start.report}"),
     )
 
@@ -157,7 +156,8 @@ def _given_model(job: TrainJob) -> UdopConfig:
 
 
 def _fresh(job: TrainJob, sharder: Sharder) -> tuple[Model, WarmStart]:
-    given, vocabulary = _given_model(job), new_vocabulary(job)
+    given, vocabulary = _given_model(job), starting_vocabulary(job, None)
+    check_spelling(job, vocabulary)
     config = _architecture(given, vocabulary, _draws(job))
     weights = initial_weights(config, job.seed, sharder)
     new = frozenset(traverse_util.flatten_dict(weights, sep="/"))

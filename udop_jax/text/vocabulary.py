@@ -94,6 +94,15 @@ class Vocabulary:
             raise UdopError(f"cannot train a vocabulary of {pieces} pieces: {error}") from error
         return cls.from_proto(ModelProto.FromString(model.getvalue()))
 
+    def extended(self, texts: Iterable[str]) -> Self:
+        """With a piece for each character of the texts that it lacks, after its own pieces."""
+        normalised = map(self._processor.normalize, texts)
+        lacking = set(itertools.chain.from_iterable(normalised)) - set(self.tokens)
+        model = ModelProto.FromString(self.sentencepiece_model)
+        rarest = min(piece.score for piece in model.pieces)
+        model.pieces.extend(_Piece(piece=own, score=rarest) for own in sorted(lacking - {"\0"}))
+        return self.from_proto(model)
+
     @functools.cached_property
     def _processor(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)
@@ -128,6 +137,11 @@ class Vocabulary:
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:
         """Each word's pieces, at least one. A page's `<loc_1>` or `</s>` stays plain text."""
         return [self._encode_plain(word) or [UNKNOWN] for word in words]
+
+    def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """Plain text's pieces, and the characters at which each starts and ends."""
+        found = self._processor.encode_as_offset_mapping(text.encode(errors="replace").decode())
+        return list(found["ids"]), list(found["offsets"])
 
     def encode(self, text: str) -> list[int]:
         """A prompt or target, in which added tokens may be spelt out. Adds no EOS."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from udop_jax.documents import geometry
 from udop_jax.documents.document import Page
-from udop_jax.documents.images import PageImage, load_image, upright_boxes
+from udop_jax.documents.images import PageImage, upright_boxes, upright_size
 from udop_jax.errors import UdopError
 
 PIXELS_PER_INCH = 144
@@ -55,7 +55,7 @@ class Recognised:
         """A PDF has no pixels of its own, so its OCR may have been made at any resolution."""
         words = [word for word in self.words if self.is_ordered or word.text.strip()]
         boxes = np.array([word.box for word in words], np.float64).reshape(-1, 4)
-        stated, size = self.size, load_image(image)[1] if image else self._nominal_size(boxes)
+        stated, size = self.size, upright_size(image) if image else self._nominal_size(boxes)
         if stated and not min(stated) > 0:
             raise UdopError(f"a page's size is given as {stated[0]:g} x {stated[1]:g}")
         if stated is None and not has_own_pixels and words:

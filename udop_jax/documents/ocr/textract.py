@@ -5,9 +5,11 @@ from typing import Any
 from udop_jax.documents.ocr.recognised import Recognised, Word, lists
 from udop_jax.errors import UdopError
 
+_LISTS = ("blocks", "page", "line", "word")  # InfographicsVQA has its blocks sorted by type.
+
 
 def wrote(response: dict[str, Any]) -> bool:
-    return "jobstatus" in response or lists(response, "blocks", "blocktype")
+    return "jobstatus" in response or any(lists(response, key, "blocktype") for key in _LISTS)
 
 
 def parse(responses: list[dict[str, Any]]) -> list[Recognised]:
@@ -17,7 +19,8 @@ def parse(responses: list[dict[str, Any]]) -> list[Recognised]:
         raise UdopError(f"Textract's job has the status {last['jobstatus']}")
     if last.get("nexttoken"):
         raise UdopError("only a part of Textract's result; save all its responses, as a JSON list")
-    blocks = {block["id"]: block for response in responses for block in response["blocks"]}
+    listed = (response.get(key, ()) for response in responses for key in _LISTS)
+    blocks = {block["id"]: block for own in listed for block in own}
 
     def children(block: dict[str, Any], kind: str) -> list[dict[str, Any]]:
         related = (own for own in block.get("relationships") or () if own["type"] == "CHILD")

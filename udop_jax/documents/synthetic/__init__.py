@@ -5,11 +5,11 @@ import random
 
 from udop_jax.documents.annotated import annotated_document
 from udop_jax.documents.document import Document
-from udop_jax.documents.synthetic.layouts import LABELS, LAYOUTS, slip_layout
-from udop_jax.documents.synthetic.questions import labels_of
+from udop_jax.documents.synthetic.layouts import LABELS, LAYOUTS, REGIONS, slip_layout
+from udop_jax.documents.synthetic.questions import KEYS, REPEATED, labels_of
 from udop_jax.documents.synthetic.scanner import scan
 
-__all__ = ["LABELS", "LAYOUTS", "SEEDS", "SLIP_SIZE", "page", "slip"]
+__all__ = ["KEYS", "LABELS", "LAYOUTS", "REGIONS", "REPEATED", "SEEDS", "SLIP_SIZE", "page", "slip"]
 
 SEEDS = {"validation": range(64), "test": range(64, 192), "train": range(192, 1_000_192)}
 SLIP_SIZE = 224

@@ -8,6 +8,7 @@ from udop_jax.documents.synthetic import wording
 from udop_jax.documents.synthetic.sheet import Sheet, width_of
 
 LABELS = tuple("amount answer customer date due_date item number question total vendor".split())
+REGIONS = ("figure", "list", "table", "text", "title")
 
 _CAPTIONS = {
     "number": ("No.", "Number:", "Reference:", "Ref."),

@@ -8,20 +8,23 @@ from udop_jax.documents.annotated import Group
 from udop_jax.documents.labels import Claim, Labels, Query, Region
 
 _QUESTIONS = ("What is the {}?", "Which {} is given?")
-_REPEATED = ("item", "amount")
+KEYS = ("amount", "customer", "date", "due_date", "item", "number", "total", "vendor")
+REPEATED = ("item", "amount")
 
 
 def labels_of(
     category: str, groups: Sequence[Group], regions: Sequence[Region], rng: random.Random
 ) -> Labels:
     texts = [(group.label, " ".join(word.text for word in group.words)) for group in groups]
-    fields: dict[str, tuple[str, ...]] = {}
+    fields: dict[str, tuple[str, ...]] = dict.fromkeys(KEYS, ())
     for (_, before), (label, text) in itertools.pairwise([(None, ""), *texts]):
         if label not in (None, "question"):
             name = before.rstrip(":").lower() if label == "answer" else str(label)
             fields[name] = (*fields.get(name, ()), text)
     facts = {
-        name.replace("_", " "): own[0] for name, own in fields.items() if name not in _REPEATED
+        name.replace("_", " "): own[0]
+        for name, own in fields.items()
+        if own and name not in REPEATED
     }
     queries = [Query(rng.choice(_QUESTIONS).format(name), (text,)) for name, text in facts.items()]
     claims = []

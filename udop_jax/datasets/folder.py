@@ -4,17 +4,23 @@ import collections
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
+from udop_jax.datasets import coco
+from udop_jax.datasets.corpus import Corpus, Unread, read_file
 from udop_jax.documents import ocr
 from udop_jax.errors import UdopError
-from udop_jax.fields.labelling import Entry
+from udop_jax.fields.labelling import Entry, LabelFile, read_labels
 from udop_jax.fields.text import folded
 
 # Pillow opens no HEIC, so such a photo is named as unreadable, rather than passed over.
 PAGE_SUFFIXES = ".pdf .png .jpg .jpeg .jfif .jp2 .tif .tiff .bmp .gif .webp .avif .heic".split()
 VALIDATION_SHARE = 0.1
+
+_HASHED_AT_ONCE = 256
+_NAMES_SHOWN = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +33,43 @@ class Source:
     split: str = "train"
 
 
+def own_corpus(
+    folder: Path, label_file: Path | None, types: Sequence[str] = (), locale: str | None = None
+) -> Corpus:
+    """`types` and `locale` are those of `read_labels`."""
+    labels = LabelFile((), {})
+    if label_file:
+        is_coco = coco.is_coco(label_file)
+        labels = coco.read(label_file) if is_coco else read_labels(label_file, types, locale)
+    own_name = label_file and label_file.name
+    files = [file for file in documents_in(folder) if file.name != own_name]
+    sources, missing = labelled(folder, files, labels.entries)
+    if not sources:
+        raise UdopError(f"{folder}: no documents found; expected PDFs, images or OCR files")
+    if label_file and len(missing) == len(labels.entries):
+        raise UdopError(f"{label_file}: none of its files, such as '{missing[0]}', is in {folder}")
+    notes = []
+    unlabelled = [s for s in sources if not s.entry and s.path.suffix.lower() in PAGE_SUFFIXES]
+    if label_file and unlabelled:
+        notes.append(f"{len(unlabelled)} files have no labels, and serve for pretraining only.")
+    if missing:
+        shown = ", ".join(missing[:_NAMES_SHOWN]) + ", ..." * (len(missing) > _NAMES_SHOWN)
+        notes.append(f"*** {len(missing)} ROWS OF LABELS HAVE NO FILE: {shown} ***")
+    unread = [
+        Unread(own.split, own.name, read_file, (own.path, own.entry)) for own in split(sources)
+    ]
+    return Corpus(unread, labels.fields, skips_bad_files=True, notes=notes)
+
+
 def documents_in(folder: Path) -> list[Path]:
     """PDFs and images at any depth, and files that may be OCR and belong to neither."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # A link has led back.
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         files = [Path(parent, name) for name in names if not name.startswith(".")]
         pages = [file for file in files if file.suffix.lower() in PAGE_SUFFIXES]
         beside = {
@@ -116,7 +154,10 @@ def _connected(sources: list[Source]) -> list[str]:
             key = leaders[key]
         return key
 
-    contents = list(map(_digest, sources))
+    contents: list[str] = []
+    with ThreadPoolExecutor() as pool:
+        for start in range(0, len(sources), _HASHED_AT_ONCE):
+            contents += pool.map(_digest, sources[start : start + _HASHED_AT_ONCE])
     for source, content in zip(sources, contents, strict=True):
         if source.entry and source.entry.group:
             group = leader(hashlib.sha256(folded(source.entry.group).encode()).hexdigest())
