@@ -21,7 +21,7 @@ except ImportError as error:
     raise UdopError("Apache Beam is not installed; install udop-jax's extra 'beam'") from error
 
 # Beam's default for a local run would download a program to do it.
-_LOCAL = ["--runner=FnApiRunner"]
+_LOCAL = ["--runner=FnApiRunner", "--default_sdk_harness_log_level=WARNING"]
 _FILES_IN_A_BUNDLE = 64
 
 
@@ -32,8 +32,9 @@ class Pipeline:
         self, reader: Reader, by_split: Mapping[str, Sequence[Unread]], options: Sequence[str]
     ) -> None:
         self._reader, self._by_split = reader, by_split
-        flags = [f"--{own.lstrip('-')}" for own in options if own.lower() != "runner=directrunner"]
-        self.options = PipelineOptions(_LOCAL + flags)
+        flags = (f"--{own.strip().lstrip('-')}" for own in options)
+        others = (own for own in flags if not re.fullmatch("(?i)--runner=direct(runner)?", own))
+        self.options = PipelineOptions([*_LOCAL, *others])
 
     def splits(self, work: Path) -> dict[str, Any]:
         return {

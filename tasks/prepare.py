@@ -21,7 +21,7 @@ from udop_jax.datasets.gathering import Outcome, Reader, on_all_cores
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.fields.field import Field
-from udop_jax.folders import REPLACED, location, work_folder
+from udop_jax.folders import location, replace_folder, work_folder
 from udop_jax.tasks import records
 from udop_jax.tasks.description import FILE, Description
 from udop_jax.tasks.sources import DRAWN, dataset_folder
@@ -94,10 +94,7 @@ def _store(name: str, corpus: Corpus, build: Callable[[Path], Census]) -> Census
         built = location(work / name / records.VERSION)
         description = Description.of(census, corpus.fields)
         dataclasses.replace(description, title=corpus.title).write(built)
-        folder.parent.mkdir(exist_ok=True)
-        if folder.exists():
-            folder.rename(work / REPLACED)
-        built.rename(folder)
+        replace_folder(folder, built, work)
     return census
 
 

@@ -1,19 +1,31 @@
 """The Tasks and the pretraining Mixture that every dataset gets."""
 
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
 import seqio
 
 from udop_jax.errors import UdopError
+from udop_jax.metrics.answers import accuracy, answer_scores, lookup_scores
 from udop_jax.metrics.entities import entity_f1
-from udop_jax.metrics.fields import answer_scores, field_scores
-from udop_jax.objectives import self_supervised
+from udop_jax.metrics.fields import field_scores
+from udop_jax.metrics.key_values import key_value_scores
+from udop_jax.metrics.regions import mean_average_precision
+from udop_jax.objectives import Objective, self_supervised
 from udop_jax.objectives.answering import Answering
+from udop_jax.objectives.choosing import Classification, Inference
 from udop_jax.objectives.extraction import Extraction
+from udop_jax.objectives.key_values import KeyValues
+from udop_jax.objectives.layout_analysis import LayoutAnalysis
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
+from udop_jax.objectives.text_lookup import TextLookup
+from udop_jax.tasks.description import Description
 from udop_jax.tasks.sources import source_named
 from udop_jax.tasks.task import DocumentTask, add_task
 
-_SELF_SUPERVISED = (
+SELF_SUPERVISED = (
     self_supervised.JOINT_TEXT_LAYOUT,
     self_supervised.LAYOUT_MODELING,
     self_supervised.TEXT_RECOGNITION,
@@ -21,37 +33,72 @@ _SELF_SUPERVISED = (
 )
 
 
-def _equal_rate(task: DocumentTask) -> float:
-    """SeqIO would wait for ever on a Task without examples."""
+class Family(NamedTuple):
+    """`objective` takes a dataset's description, and the end of the prompt: `on DocVQA.`"""
+
+    objective: Callable[[Description, str], Objective]
+    metric: Callable[..., Mapping[str, float]]
+    annotation_order: bool = False
+
+
+_TAGGING = Family(lambda d, on: Tagging(d.labels, f"Word Tagging {on}"), entity_f1)
+
+FAMILIES = {
+    "tagging": _TAGGING,
+    "tagging_annotation_order": _TAGGING._replace(annotation_order=True),
+    "fields": Family(lambda d, on: Extraction(d.fields), field_scores),
+    "classification": Family(
+        lambda d, on: Classification(labels=d.classes, prompt=f"Document Classification {on}"),
+        accuracy,
+    ),
+    "layout_analysis": Family(
+        lambda d, on: LayoutAnalysis(labels=d.regions, prompt=f"Layout Analysis {on}"),
+        mean_average_precision,
+    ),
+    "key_values": Family(
+        lambda d, on: KeyValues(fields=d.fields, prompt=f"Information Extraction {on}"),
+        key_value_scores,
+    ),
+    "text_lookup": Family(
+        lambda d, on: TextLookup(
+            labels=d.labels or d.regions, prompt=f"Information Extraction {on} Text:"
+        ),
+        lookup_scores,
+    ),
+    "questions": Family(lambda d, on: Answering(prompt=f"Question Answering {on}"), answer_scores),
+    "inference": Family(
+        lambda d, on: Inference(prompt=f"Document Natural Language Inference {on}"), accuracy
+    ),
+}
+
+
+def has_examples(task: DocumentTask) -> float:
+    """As a rate. SeqIO would wait for ever on a Task without any."""
     return float(not task.needs_images or bool(task.source.splits_with_images))
 
 
-def add_dataset_tasks(dataset: str, title: str | None = None) -> None:
-    """Registers `DATASET_tagging` and the rest, unless that is done. `title` goes in prompts."""
-    if f"{dataset}_pretrain" in seqio.MixtureRegistry.names():
-        return
-    pretraining = [
-        add_task(f"{dataset}_{objective.kind}", objective, dataset=dataset).name
-        for objective in _SELF_SUPERVISED
-    ]
-    seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=_equal_rate)
+def add_dataset_tasks(dataset: str, families: Iterable[str] | None = None) -> None:
+    """Registers those of the dataset's Tasks that are not yet registered.
 
+    Without `families` it must be prepared, and gets each supervised Task that it has labels for.
+    """
     source = source_named(dataset)
+    if f"{dataset}_pretrain" not in seqio.MixtureRegistry.names():
+        *pretraining, _ = (
+            add_task(f"{dataset}_{objective.kind}", objective, dataset=dataset).name
+            for objective in (*SELF_SUPERVISED, self_supervised.MASKED_LANGUAGE)
+        )
+        seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=has_examples)
 
-    def tagging() -> Tagging:
-        return Tagging(source.description.labels, prompt=f"Word Tagging on {title or dataset}.")
+    def objective(family: str) -> Objective:
+        description = source.description
+        if family not in description.families:
+            raise UdopError(f"{dataset} was prepared without labels for {dataset}_{family}")
+        return FAMILIES[family].objective(description, f"on {description.title or dataset}.")
 
-    for suffix, annotation_order in (("tagging", False), ("tagging_annotation_order", True)):
-        task = DocumentTask(f"{dataset}_{suffix}", source, tagging, [entity_f1], annotation_order)
-        seqio.TaskRegistry.add_provider(task.name, task)
-
-    def extraction() -> Extraction:
-        if not source.description.fields:
-            raise UdopError(f"{dataset} has no fields; prepare it with --labels")
-        return Extraction(source.description.fields)
-
-    for task in (
-        DocumentTask(f"{dataset}_fields", source, extraction, [field_scores]),
-        DocumentTask(f"{dataset}_questions", source, Answering, [answer_scores]),
-    ):
-        seqio.TaskRegistry.add_provider(task.name, task)
+    for family in source.description.families if families is None else families:
+        if (name := f"{dataset}_{family}") not in seqio.TaskRegistry.names():
+            _, metric, annotation_order = FAMILIES[family]
+            made = functools.partial(objective, family)
+            task = DocumentTask(name, source, made, [metric], annotation_order)
+            seqio.TaskRegistry.add_provider(name, task)

@@ -15,9 +15,7 @@ from typing import Any, cast
 
 from udop_jax.errors import UdopError, writing
 
-REPLACED = ".replaced"
-"""In a work folder: what a new version is about to take the place of, so perhaps the only copy."""
-
+_REPLACED = ".replaced"  # In a work folder. While it is there, it may be the only copy.
 _MARK = ".in-use"
 
 
@@ -71,15 +69,37 @@ def check_unused(destination: Path) -> None:
 def work_folder(beside: Path) -> Iterator[Path]:
     """A hidden one, from which things can be renamed into place."""
     work = beside.with_name(f".{beside.name}-{uuid.uuid4().hex[:8]}")
-    with contextlib.ExitStack() as stack:
-        if is_remote(work):
-            work.mkdir(parents=True)
-        else:
-            _remove_abandoned(beside)
-            work.mkdir(0o700, parents=True)
-            stack.enter_context(_in_use(work))
-        stack.callback(remove_folder, work)
-        yield work
+    if is_remote(work):
+        work.mkdir(parents=True)
+    else:
+        _remove_abandoned(beside)
+        work.mkdir(0o700, parents=True)
+    try:
+        with contextlib.nullcontext() if is_remote(work) else _in_use(work):
+            yield work
+    finally:
+        _remove_work(work)
+
+
+def replace_folder(folder: Path, new: Path, work: Path) -> None:
+    """If the new one cannot take its place, the old one is put back."""
+    folder.parent.mkdir(exist_ok=True)
+    old = work / _REPLACED
+    try:
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    except BaseException:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        raise
+    if old.exists():
+        remove_folder(old)
+
+
+def _remove_work(work: Path) -> None:
+    if not (work / _REPLACED).exists():
+        remove_folder(work)
 
 
 @contextlib.contextmanager
@@ -98,9 +118,11 @@ def _in_use(work: Path) -> Iterator[bool]:
 def _remove_abandoned(beside: Path) -> None:
     """The work folders of processes that were killed, which may be as large as a dataset."""
     for mark in beside.parent.glob(f".{glob.escape(beside.name)}-{'[0-9a-f]' * 8}/{_MARK}"):
-        with contextlib.suppress(OSError), _in_use(mark.parent) as was_free:
-            if was_free and not (mark.parent / REPLACED).exists():
-                remove_folder(mark.parent)
+        with contextlib.suppress(OSError):
+            with _in_use(mark.parent) as was_free:
+                pass
+            if was_free:
+                _remove_work(mark.parent)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,16 @@ from tests.support import ROOT
 from udop_jax.cli.main import run
 from udop_jax.runner import demo
 
-PAGES = ["training", "pretraining", "tasks", "prediction", "editing", "fields", "languages"]
+PAGES = [
+    "training",
+    "pretraining",
+    "tasks",
+    "prediction",
+    "editing",
+    "fields",
+    "languages",
+    "supervised",
+]
 SHORT = ["--gin.TRAIN_STEPS=5", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
 
 

@@ -127,7 +127,7 @@ def png():
         ("a.pdf", lambda: b"<html>Not found</html>", "not a PDF"),
         ("a.pdf", lambda: pdf(invoice, encrypt="secret"), "needs a password"),
         ("a.pdf", lambda: pdf(*[invoice] * 4), "has 4 pages; the limit is 3"),
-        ("a.png", lambda: png()[:999], "Truncated"),
+        ("a.png", lambda: png()[:999], "truncated"),
         ("a.tif", lambda: tiff()[0][:-999], "unreadable image"),
         ("a.tif", lambda: tiff()[0][: np.prod(tiff()[1].size) + 150], "damaged after page 1"),
     ],

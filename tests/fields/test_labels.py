@@ -171,6 +171,7 @@ def test_the_split_is_stable_and_keeps_copies_and_groups_together(tmp_path):
     [
         ("file,iban\na.pdf,1.23457E+11", "lost digits"),
         ("file,due date\na.pdf,45200", "count of days"),
+        ("file,due\na.pdf,########", "line 2: a cell holds ####"),
         ("file,statement,holds\na.pdf,It is paid.,maybe", "line 2: holds is 'maybe'"),
     ],
 )
@@ -187,3 +188,17 @@ def test_a_linked_folder_is_read_once(tmp_path):
     (tmp_path / "pages/linked").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere/back").symlink_to(tmp_path / "pages")
     assert corpus.documents_in(tmp_path / "pages") == [tmp_path / "pages/linked/a.pdf"]
+
+
+def test_numbers_mean_what_their_column_and_their_format_show(tmp_path):
+    (tmp_path / "a.csv").write_text("file,total\na,0.30000000000000004\nb,12.345\nc, $-   ")
+    entries = read_labels(tmp_path / "a.csv").entries
+    assert [entries[own].labels.fields["total"] for own in "bc"] == [("12.345",), ("0",)]
+    book = openpyxl.Workbook()
+    book.active.append(["file", "total", "number", "rate"])
+    book.active.append([1, 3.7981, 42, 0.19])
+    for cell, form in zip(book.active[2], ["0000", "#,##0.00", "00000", "0%"], strict=True):
+        cell.number_format = form
+    book.save(tmp_path / "a.xlsx")
+    fields = read_labels(tmp_path / "a.xlsx").entries["0001"].labels.fields
+    assert fields == {"total": ("3.8",), "number": ("00042",), "rate": ("19%",)}

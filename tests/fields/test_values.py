@@ -114,3 +114,13 @@ def test_only_text_matches_fuzzily_and_never_its_numbers():
     assert (
         found(AMOUNT, "1234567.5", "1,234,567.60") == found(DATE, "2023-10-01", "2023-10-02") == []
     )
+
+
+def test_a_space_that_ocr_put_after_the_point_is_passed_over():
+    assert Field("total", "amount").value("$1,332. 72") == "1332.72"
+
+
+def test_many_unknown_tokens_stand_for_one_run():
+    text = PageText(["請求"] * 300 + ["ab"])
+    assert text.matches("<unk> " * 40 + "x", ("<unk>", "請求")) == []
+    assert text.matches("<unk> " * 40 + "ab", ("<unk>", "請求")) == [(0, 602)]

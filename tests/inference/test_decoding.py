@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from udop_jax.inference.decoding import beam_search
-from udop_jax.objectives.example import FREE
+from udop_jax.objectives.example import FREE, Choices
 from udop_jax.text.vocabulary import EOS, PAD
 
 TOKENS = 4
@@ -17,7 +17,7 @@ def search(table, template, beams, choices=None):
 
     def next_token(previous, position, before):
         logits = jnp.asarray(table)[before, previous]
-        return logits if choices is None else logits[:, choices], previous
+        return logits if choices is None else logits[:, choices.tokens], previous
 
     tokens, scores = beam_search(
         next_token, jnp.zeros(beams, int), jnp.array([template]), choices, beams
@@ -51,8 +51,17 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
 
 
 def test_one_beam_takes_the_likeliest_choice_between_forced_tokens():
-    table, choices = random_table(0), jnp.array([2, 3])
+    table, choices = random_table(0), Choices.any_of([2, 3])
     first = 2 + table[PAD, 3, 2:].argmax()
     second = 2 + table[first, 2, 2:].argmax()
     tokens, _ = search(table, [3, FREE, 2, FREE, EOS, EOS], 1, choices)
     assert tokens == [3, first, 2, second, EOS, PAD]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_only_the_given_sequences_can_come_out_and_a_wide_beam_finds_the_likeliest(seed):
+    table, allowed = random_table(seed), [(2, EOS), (2, 3, EOS), (3, 3, 2, EOS)]
+    choices = Choices.of_sequences(allowed)
+    (greedy, worse), (widest, better) = (search(table, [FREE] * 5, n, choices) for n in (1, 8))
+    assert {tuple(own[: own.index(EOS) + 1]) for own in (greedy, widest)} <= set(allowed)
+    assert better >= max(worse, np.log(1 / 3)) - 1e-6

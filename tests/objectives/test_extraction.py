@@ -9,7 +9,8 @@ from tests.support import grid_page
 from udop_jax import Document, Page
 from udop_jax.documents.labels import Labels, Query
 from udop_jax.fields.field import Field
-from udop_jax.metrics.fields import answer_scores, field_scores, unchecked
+from udop_jax.metrics.answers import answer_scores
+from udop_jax.metrics.fields import field_scores, unchecked
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.example import Decoded
@@ -118,9 +119,12 @@ def test_a_page_without_words_has_no_fields(vocabulary):
 def test_each_question_gets_its_answer_from_the_page(vocabulary):
     queries = Query("Who?", ("nobody", "kestrel ltd")), Query("Why <loc_1>?", ())
     labelled = Document((page("x " * 400 + "Kestrel Ltd"),), labels=Labels(queries=queries))
-    who, why = answers = perfect(Answering(), labelled, vocabulary)
+    who, why = answers = perfect(Answering(empty_windows=None), labelled, vocabulary)
     assert (who.text, why) == ("Kestrel Ltd", None)
-    assert answer_scores(*([own] for own in Answering().compare(labelled, answers))) == {"exact": 1}
+    assert answer_scores(*([own] for own in Answering().compare(labelled, answers))) == {
+        "exact": 1,
+        "anls": 1,
+    }
 
 
 def test_the_unchecked_share_stops_where_precision_would_fall():
@@ -133,4 +137,4 @@ def test_a_pages_formula_stays_text_in_csv(vocabulary, capsys):
     found = perfect(EXTRACTION, document(page("=1+1 -5.00"), vendor="=1+1", total="-5"), vocabulary)
     CsvPrinter().print("@a.pdf", found)
     cells = capsys.readouterr().out.splitlines()[1].split(",")
-    assert (cells[0], cells[1], cells[5]) == ("'@a.pdf", "-5.0", "'=1+1")
+    assert (cells[0], cells[1], cells[7]) == ("'@a.pdf", "-5.0", "'=1+1")

@@ -1,6 +1,7 @@
 import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from udop_jax.documents.images import upright
 from udop_jax.objectives import Lengths, page_examples
 from udop_jax.objectives.tagging import Tagging
 from udop_jax.tasks.prepare import prepare, prepare_corpus
-from udop_jax.tasks.sources import PreparedSource, data_dir
+from udop_jax.tasks.sources import PreparedSource, data_dir, dataset_folder
 from udop_jax.tensorflow_bridge import plain_errors
 
 LENGTHS = {"inputs": 96, "targets": 96}
@@ -143,3 +144,18 @@ print(int(next(examples)["inputs"][-1]))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=180)
     assert (result.returncode, result.stdout) == (0, b"1\n")
+
+
+def test_the_old_dataset_is_put_back_if_the_new_one_cannot_take_its_place(monkeypatch):
+    prepare("precious", {"train": [grid_page(1)]})
+    rename, folder = Path.rename, dataset_folder("precious")
+
+    def failing(path, target):
+        if target == folder and path.name == folder.name:
+            raise OSError("no")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", failing)
+    with pytest.raises(OSError, match="no"):
+        prepare("precious", {"train": [grid_page(2)]})
+    assert next(PreparedSource("precious").documents("train")).pages[0].words == ("w0",)

@@ -49,6 +49,8 @@ def test_characters_far_apart_are_not_one_text():
     assert page_text(line(list("合計12"), gap=2)) == "合計12"
     assert page_text(line(list("合計12"), gap=30)) == "合 計 1 2"
     assert page_text(line(list("ab12"), gap=2)) == "a b 1 2"
+    for text in ("Plan A 1 x 3 ฿100", "그 외 1 개", "Plan A 1 ・"):
+        assert page_text(line(text.split(), gap=2)) == text
 
 
 def test_an_amount_is_found_where_ocr_gives_each_character_alone():

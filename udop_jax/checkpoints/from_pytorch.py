@@ -13,6 +13,7 @@ from flax import traverse_util
 
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.torch_names import from_torch
+from udop_jax.documents.labels import RVL_CDIP_CLASSES
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, PATCH_SIZE
 from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.layers.distances import BUCKETS
@@ -57,7 +58,7 @@ _AUTHORS_PROMPTS = {
     "layout_modeling": "layout modeling.",
     "text_recognition": "visual text recognition.",
     "classification": "document classification.",
-    "question_answering": "question answering on DocVQA.",
+    "questions": "question answering on DocVQA.",
 }
 
 
@@ -108,7 +109,10 @@ def _manifest(config: dict[str, Any]) -> Manifest:
         )
     if config["model_type"] == "t5":
         return Manifest(UdopConfig(**sizes), None, _AUTHORS_LENGTHS)
-    tasks = {kind: TaskRecord(kind, prompt) for kind, prompt in _AUTHORS_PROMPTS.items()}
+    tasks = {
+        kind: TaskRecord(kind, prompt, RVL_CDIP_CLASSES if kind == "classification" else ())
+        for kind, prompt in _AUTHORS_PROMPTS.items()
+    }
     return Manifest(
         UdopConfig(**sizes), config.get("image_size", DEFAULT_IMAGE_SIZE), _AUTHORS_LENGTHS, tasks
     )

@@ -89,6 +89,8 @@ def _rows_by_text(old: Vocabulary, trained: int, new: Vocabulary) -> list[list[i
         if text in places:
             return [places[text]]
         spelt = old.encode_words([text.replace("▁", " ")])[0]
+        if not text.startswith("▁") and old.tokens[spelt[0]] == "▁":
+            spelt = spelt[1:]
         return spelt if place < new.piece_count and UNKNOWN not in spelt else []
 
     return [rows(place, text) for place, text in enumerate(new.tokens)]

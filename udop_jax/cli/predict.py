@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="file", help="a PDF, image, OCR file or folder")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--fields", action="store_true", help="extract the fields that it learnt")
-    what.add_argument("--ask", metavar="QUESTION", help="answer with text from the document")
+    what.add_argument("--ask", metavar="QUESTION", help="answer a question")
+    what.add_argument("--classify", action="store_true", help="choose one of its classes")
+    what.add_argument("--verify", metavar="STATEMENT", help="say whether the document entails it")
+    what.add_argument("--locate", metavar="NAME", help="find the regions of a kind, such as table")
+    what.add_argument("--key", help="give the values of one key that it learnt")
+    what.add_argument("--find", metavar="TEXT", help="give these words' label and boxes")
     what.add_argument("--tags", action="store_true", help="label every word")
     what.add_argument("--prompt", help="generate text in answer to this")
     add_source_arguments(parser)
@@ -46,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UdopError("--ocr goes with one file; for several, put NAME.json beside each")
     if (arguments.task if generates else arguments.max_tokens) is not None:
         raise UdopError("--max-tokens goes with --prompt, and --task with the others")
-    if (arguments.csv or arguments.html) and (generates or arguments.tags):
+    if (arguments.csv or arguments.html) and not (arguments.fields or arguments.ask is not None):
         raise UdopError("--csv and --html go with --fields or --ask")
     model, errors, table = load(arguments.model, dtype=arguments.dtype), list[str](), CsvPrinter()
     _answers(model, [], arguments)  # Fails now if the model cannot do this.
@@ -60,7 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.csv:
                 table.print(file, fields)
             else:
-                print(json.dumps({"file": file, key: answer}, default=dataclasses.asdict))
+                row = vars(answer) if key == "label" else {key: answer}
+                print(json.dumps({"file": file, **row}, default=dataclasses.asdict))
         sys.stdout.flush()
     if arguments.html:
         report.write(arguments.html)
@@ -103,12 +109,19 @@ def _documents(
 def _answers(
     model: "Predictor", documents: list["Document"], arguments: argparse.Namespace
 ) -> tuple[str, list[Any]]:
-    options = {"task": arguments.task, "beams": arguments.beams}
-    if arguments.fields:
-        return "fields", model.extract(documents, **options)
-    if arguments.tags:
-        return "words", model.tag(documents, **options)
-    if arguments.ask is not None:
-        return "answer", model.ask(documents, arguments.ask, **options)
+    methods: dict[str, tuple[str, Callable[..., Any]]] = {
+        "fields": ("fields", model.extract),
+        "tags": ("words", model.tag),
+        "ask": ("answer", model.ask),
+        "classify": ("label", model.classify),
+        "verify": ("label", model.verify),
+        "locate": ("regions", model.locate),
+        "key": ("values", model.values),
+        "find": ("found", model.find),
+    }
+    for flag, (key, method) in methods.items():
+        if (given := getattr(arguments, flag)) not in (None, False):
+            subject = [given] * isinstance(given, str)
+            return key, method(documents, *subject, task=arguments.task, beams=arguments.beams)
     most = 64 if arguments.max_tokens is None else arguments.max_tokens
     return "text", model.generate(documents, arguments.prompt, most, beams=arguments.beams)

@@ -1,16 +1,16 @@
 """Scans from the tobacco industry's archives: IIT-CDIP, and RVL-CDIP, labelled by Harley et al."""
 
+import os
 import re
 import zlib
 from pathlib import Path
 
-from udop_jax.datasets.corpus import Corpus, Unread, read_file
+from udop_jax.datasets.corpus import VAL_NAMES, Corpus, Unread, read_file
 from udop_jax.datasets.folder import documents_in
 from udop_jax.documents.labels import RVL_CDIP_CLASSES, Labels
 from udop_jax.errors import UdopError, reading
 from udop_jax.fields.labelling import Entry
 
-_RVL_SPLITS = {"train": "train", "val": "validation", "test": "test"}
 _ONE_VALIDATED_IN = 1000
 
 
@@ -31,7 +31,7 @@ def rvl_cdip(folder: Path) -> Corpus:
     entries = [Entry(Labels(name)) for name in RVL_CDIP_CLASSES]
     documents = [
         Unread(split, path, read_file, (folder / "images" / path, entries[number]))
-        for name, split in _RVL_SPLITS.items()
+        for name, split in VAL_NAMES.items()
         if (file := folder / "labels" / f"{name}.txt").is_file()
         for path, number in _lines(file)
     ]
@@ -41,16 +41,17 @@ def rvl_cdip(folder: Path) -> Corpus:
 def iit_cdip(folder: Path) -> Corpus:
     """RVL-CDIP is drawn from it, so the documents in that one's `held_out` lists are left out."""
     lists = sorted(folder.glob("held_out/*.txt"))
-    held_out = {Path(path).parent.name for file in lists for path, _ in _lines(file)}
+    paths = [Path(path) for file in lists for path, _ in _lines(file)]
+    held_out = {name for path in paths for name in (path.parent.name, path.stem)}
     scans = [own for own in documents_in(folder) if own.suffix.lower() in (".tif", ".tiff")]
     documents = [
         Unread(_split(scan), scan.relative_to(folder).as_posix(), read_file, (scan, None))
         for scan in scans
-        if scan.parent.name not in held_out
+        if held_out.isdisjoint((scan.parent.name, scan.stem))
     ]
     note = (
         f"Left out {len(scans) - len(documents)} scans that held_out/ lists."
-        if lists
+        if len(documents) < len(scans)
         else "*** RVL-CDIP'S TEST PAGES MAY BE AMONG THESE. "
         "To leave them out, copy its val.txt and test.txt to held_out/. ***"
     )
@@ -58,5 +59,4 @@ def iit_cdip(folder: Path) -> Corpus:
 
 
 def _split(scan: Path) -> str:
-    """A document's scans share a folder."""
-    return "train" if zlib.crc32(scan.parent.name.encode()) % _ONE_VALIDATED_IN else "validation"
+    return "train" if zlib.crc32(os.fsencode(scan.stem)) % _ONE_VALIDATED_IN else "validation"

@@ -3,11 +3,11 @@
 import collections
 import dataclasses
 import hashlib
-import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.images import encoded
 from udop_jax.fields import dates
 from udop_jax.fields.field import Field
 from udop_jax.fields.locating import locate
@@ -30,9 +30,10 @@ class Census(collections.Counter[tuple[Any, ...]]):
         keys += [("class", labels.category)] if labels.category else []
         keys += [("questions",)] * len(labels.queries) + [("claims",)] * len(labels.claims)
         census = cls(keys)
-        contents = [(p.words, p.boxes.tobytes(), p.lines.tobytes(), p.size, p.image) for p in pages]
-        digest = hashlib.sha256(repr((split, document.name, document.entities, labels)).encode())
-        digest.update(pickle.dumps(contents, protocol=5))
+        digest = hashlib.sha256(ascii((split, document.name, document.entities, labels)).encode())
+        for page in pages:
+            digest.update(ascii((page.words, page.size)).encode())
+            digest.update(page.boxes.tobytes() + page.lines.tobytes() + encoded(page.image))
         census["digest",] = int.from_bytes(digest.digest()[:8])
         if labels.fields or labels.records:
             census.update(dict(_field_counts(document, fields)))

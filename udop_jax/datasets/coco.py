@@ -2,45 +2,50 @@
 
 import collections
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from udop_jax.datasets.corpus import Corpus, Unread, read_file
+from udop_jax.datasets.corpus import VAL_NAMES, Corpus, Unread, read_file
 from udop_jax.documents.labels import Labels, Region
 from udop_jax.errors import UdopError, reading
 from udop_jax.fields.labelling import Entry, LabelFile
 
-_SPLITS = {"train": "train", "val": "validation", "test": "test", "samples": "train"}
-_START = 2**12
+_SPLITS = VAL_NAMES | {"samples": "train"}
 
 
 def is_coco(path: Path) -> bool:
-    """Any other label file in JSON is a list, or has a `file` in its first object."""
+    """Any other label file in JSON has a key `file`."""
     if path.suffix.lower() != ".json":
         return False
     with reading(path, "a label file"):
         content = path.read_bytes()
     text = content.decode(json.detect_encoding(content), errors="replace")
-    return not text[:_START].lstrip().startswith("[") and '"categories"' in text
+    return all(re.search(rf'"{key}"\s*:\s*\[', text) for key in ("images", "categories"))
 
 
 def read(path: Path) -> LabelFile:
     """A page without annotations has no regions. One for a crowd is no region of a layout."""
     with reading(path, "COCO's JSON"):
         content = json.loads(path.read_bytes(), object_hook=_without_outlines)
-        names = {own["id"]: str(own["name"]) for own in content["categories"]}
-        by_image = collections.defaultdict(list)
-        for own in content["annotations"]:
-            if own["category_id"] not in names:
-                raise UdopError(f"an annotation's category, {own['category_id']}, is not listed")
+        names = {str(own["id"]): str(own["name"]) for own in content["categories"]}
+        files = {str(own["id"]): own["file_name"] for own in content["images"]}
+        if not files or len(files) < len(content["images"]):
+            raise UdopError("two of its images have one id" if files else "lists no images")
+        by_file = collections.defaultdict(list)
+        for own in content.get("annotations", ()):
+            category, image = str(own["category_id"]), str(own["image_id"])
+            if category not in names or image not in files:
+                what = f"image {image}" if category in names else f"category {category}"
+                raise UdopError(f"an annotation has the {what}, which is not listed")
             if not own.get("iscrowd"):
-                by_image[own["image_id"]].append((names[own["category_id"]], own["bbox"]))
-        entries = {own["file_name"]: _entry(own, by_image[own["id"]]) for own in content["images"]}
-        if not entries:
-            raise UdopError("lists no images")
-        return LabelFile((), entries)
+                by_file[files[image]].append((names[category], own["bbox"]))
+        entries = {
+            own["file_name"]: _entry(own, by_file[own["file_name"]]) for own in content["images"]
+        }
+        return LabelFile(
+            (), entries if "annotations" in content else dict.fromkeys(entries, Entry())
+        )
 
 
 def _without_outlines(record: dict[str, Any]) -> dict[str, Any]:
@@ -55,10 +60,7 @@ def _entry(image: dict[str, Any], boxes: list[tuple[str, list[float]]]) -> Entry
         raise UdopError(f"the size of {image['file_name']} is {size[0]:g} x {size[1]:g}")
     regions = []
     for label, (x, y, width, height) in boxes:
-        corners = np.array([(x, y), (x + width, y + height)], float)
-        x0, y0, x1, y1 = np.sort(corners, axis=0).clip(0, size).ravel().tolist()
-        if not (x0 < x1 and y0 < y1) and width and height:
-            raise UdopError(f"a box of {image['file_name']} lies outside its page")
+        (x0, x1), (y0, y1) = sorted(map(float, (x, x + width))), sorted(map(float, (y, y + height)))
         if x0 < x1 and y0 < y1:
             regions.append(Region(label, (x0, y0, x1, y1)))
     if regions and max(max(own.box) for own in regions) <= 1 < min(size):

@@ -16,6 +16,10 @@ from udop_jax.fields.field import Field
 from udop_jax.fields.labelling import Entry
 
 SPLITS = ("train", "validation", "test")
+VAL_NAMES, DEV_NAMES = (
+    dict(zip(("train", own, "test"), SPLITS, strict=True)) for own in ("val", "dev")
+)
+"""The two ways in which downloads name the splits."""
 
 
 class Ocr(NamedTuple):
@@ -65,7 +69,7 @@ def read_file(
     labels = entry.labels if entry else Labels()
     if entry and entry.size:
         labels = _on_the_page(labels, entry.size, document, path)
-    return Document(document.pages, labels=labels)
+    return dataclasses.replace(document, labels=labels)
 
 
 def _on_the_page(
@@ -81,8 +85,10 @@ def _on_the_page(
             f"but it has another shape, {own[0]:g} x {own[1]:g}"
         )
     scale = np.tile(np.divide(own, size), 2)
-    regions = (
-        dataclasses.replace(region, box=tuple((scale * region.box).tolist()))
-        for region in labels.regions or ()
-    )
+    regions = []
+    for region in labels.regions or ():
+        x0, y0, x1, y1 = (scale * region.box).clip(0, own * 2).tolist()
+        if not (x0 < x1 and y0 < y1):
+            raise UdopError(f"{path}: a box of its {region.label} lies outside the page")
+        regions.append(dataclasses.replace(region, box=(x0, y0, x1, y1)))
     return dataclasses.replace(labels, regions=tuple(regions))

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from udop_jax.datasets.corpus import Corpus, Ocr, Unread
+from udop_jax.datasets.corpus import DEV_NAMES, Corpus, Ocr, Unread
 from udop_jax.documents.annotated import Group, Word, annotated_document
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import load_image
 from udop_jax.errors import UdopError, reading
 
-_SPLITS = {"train": "train", "dev": "validation", "test": "test"}
 _SCALE = 1000
 _DRAWING = re.compile(r"##LT\w+##")
 
@@ -23,7 +22,7 @@ def docbank(folder: Path) -> Corpus:
         for name in ("DocBank_500K_txt", "DocBank_500K_ori_img")
     )
     names: dict[str, str] = {}
-    for name, split in _SPLITS.items():
+    for name, split in DEV_NAMES.items():
         for index in sorted({*folder.glob(f"500K_{name}.txt"), *folder.glob(f"*/500K_{name}.txt")}):
             with reading(index, "a list of DocBank's pages"):
                 lines = filter(None, map(str.strip, index.read_text("utf-8-sig").splitlines()))

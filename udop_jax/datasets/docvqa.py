@@ -3,25 +3,25 @@
 import json
 from pathlib import Path
 
-from udop_jax.datasets.corpus import Corpus, Unread, read_file
+from udop_jax.datasets.corpus import VAL_NAMES, Corpus, Unread, read_file
 from udop_jax.documents.labels import Labels, Query
 from udop_jax.errors import reading
 from udop_jax.fields.labelling import Entry
-
-_SPLITS = {"train": "train", "val": "validation", "test": "test"}
 
 
 def docvqa(folder: Path) -> Corpus:
     """The test split has no answers. Images without a file in `ocr_results` get Tesseract."""
     documents = []
-    for name, split in _SPLITS.items():
+    for name, split in VAL_NAMES.items():
         found = (own for at in (folder / name, folder) for own in at.glob(f"{name}_v1.0*.json"))
         if not (file := min(found, default=None)):
             continue
         by_image: dict[str, list[Query]] = {}
         with reading(file, "DocVQA's questions"):
             for own in json.loads(file.read_bytes())["data"]:
-                query = Query(own["question"], tuple(own.get("answers", ())), own["questionId"])
+                query = Query(
+                    own["question"], tuple(own.get("answers", ())) or None, own["questionId"]
+                )
                 by_image.setdefault(own["image"], []).append(query)
         for image, queries in by_image.items():
             words = file.parent / "ocr_results" / f"{Path(image).stem}.json"

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from udop_jax.datasets.corpus import Corpus, Ocr, Unread
+from udop_jax.datasets.corpus import DEV_NAMES, Corpus, Ocr, Unread
+from udop_jax.datasets.folder import documents_in
 from udop_jax.documents import files
 from udop_jax.documents.document import Document, Page
 from udop_jax.documents.images import PageImage
@@ -18,8 +19,9 @@ from udop_jax.errors import UdopError, reading
 from udop_jax.fields.field import Field, FieldType
 
 Annotations = Sequence[dict[str, Any]]
+_Listed = tuple[str, int, Labels]
+"""A document's name, the byte at which its words start, and its labels."""
 
-_SPLITS = {"train": "train", "dev": "validation", "test": "test"}
 _TOOLS = ("microsoft_cv", "djvu", "tesseract")  # The best first.
 _TYPES: dict[FieldType, str] = {
     "date": r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d+",
@@ -75,19 +77,19 @@ def _answers(values: Annotations) -> list[str]:
 
 def _query(annotation: dict[str, Any], answers: list[str], wants_list: bool = False) -> Query:
     own = annotation.get("metadata", {}).get("question_id", annotation.get("id"))
-    return Query(annotation["key"], tuple(dict.fromkeys(answers)), own, wants_list)
+    return Query(annotation["key"], tuple(dict.fromkeys(answers)) or None, own, wants_list)
 
 
 def due(labels_of: Callable[[Annotations], Labels], folder: Path) -> Corpus:
     """PDFs come separately. They are found by name, anywhere in the folder."""
     listed = [
         (split, folder / name / "documents_content.jsonl", *own)
-        for name, split in _SPLITS.items()
+        for name, split in DEV_NAMES.items()
         if (folder / name / "document.jsonl").is_file()
-        for own in _listed(folder / name, labels_of)
+        for own in _without_placeholders(list(_listed(folder / name, labels_of)))
     ]
     fields = _fields([labels for *_, labels in listed])
-    pdfs = {own.stem: own for own in folder.rglob("*.[pP][dD][fF]")} if listed else {}
+    pdfs = {own.stem: own for own in documents_in(folder) if own.suffix.lower() == ".pdf"}
     documents = []
     for split, contents, name, offset, labels in listed:
         pdf = pdfs.get(name.removesuffix(".pdf"))
@@ -96,10 +98,7 @@ def due(labels_of: Callable[[Annotations], Labels], folder: Path) -> Corpus:
     return Corpus(documents, fields)
 
 
-def _listed(
-    folder: Path, labels_of: Callable[[Annotations], Labels]
-) -> Iterator[tuple[str, int, Labels]]:
-    """Each document's name, the byte at which its words start, and its labels."""
+def _listed(folder: Path, labels_of: Callable[[Annotations], Labels]) -> Iterator[_Listed]:
     contents, file = folder / "documents_content.jsonl", folder / "document.jsonl"
     offsets, end = [], 0
     with reading(contents, "DUE's words"), contents.open("rb") as lines:
@@ -116,6 +115,19 @@ def _listed(
                 labels = dataclasses.replace(labels_of(own["annotations"]), place=place)
                 name = own["name"]
             yield name, offset, labels
+
+
+def _without_placeholders(listed: list[_Listed]) -> list[_Listed]:
+    """Where a test split's answers are secret, DUE has "0" for each."""
+    answers = [query.answers for *_, labels in listed for query in labels.queries]
+    if len(answers) < 2 or set(answers) != {("0",)}:
+        return listed
+
+    def unanswered(labels: Labels) -> Labels:
+        queries = (dataclasses.replace(own, answers=None) for own in labels.queries)
+        return dataclasses.replace(labels, queries=tuple(queries))
+
+    return [(name, offset, unanswered(labels)) for name, offset, labels in listed]
 
 
 def _fields(documents: Sequence[Labels]) -> tuple[Field, ...]:
@@ -150,7 +162,10 @@ def _with_absent(labels: Labels, fields: Sequence[Field]) -> Labels:
 def _read(
     ocr: Ocr, contents: Path, offset: int, name: str, pdf: Path | None, labels: Labels
 ) -> Document:
-    images = files.page_images(pdf) if pdf else []
+    """A PDF that is damaged, or whose pages OCR has turned, gives no images. The summary tells."""
+    images: list[PageImage] = []
+    with contextlib.suppress(UdopError):
+        images = files.page_images(pdf) if pdf else []
     with reading(f"{contents}: {name}", "DUE's words"), contents.open("rb") as file:
         file.seek(offset)
         content = json.loads(file.readline())
@@ -159,7 +174,7 @@ def _read(
         found = list(_recognised(layer)) if (layer := _best_layer(content["contents"])) else []
         shown = images if len(images) == len(found) else [None] * len(found)
         pages = tuple(map(_page, found, shown))
-    if not pages and pdf:
+    if not pages and pdf and images:
         pages = files.read(pdf, language=ocr.language, ocr_cache=ocr.cache, ocr_jobs=1).pages
     return Document(pages or (Page.from_words([], [], size=(1000, 1000)),), labels=labels)
 
@@ -183,7 +198,6 @@ def _recognised(layer: dict[str, Any]) -> Iterator[Recognised]:
 
 
 def _page(found: Recognised, image: PageImage | None) -> Page:
-    """OCR may have turned a page. Its image is then left out, which the summary counts."""
     if image is not None:
         with contextlib.suppress(UdopError):
             return found.page(image, has_own_pixels=False)

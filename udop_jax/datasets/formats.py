@@ -106,7 +106,7 @@ FORMATS = {
     "tabfact": _due("TabFact", due.claims, "inference"),
 }
 
-_RECOGNISED = ("funsd", "cord")  # No folder of one's own has these layouts by chance.
+_MARKS = {"funsd": b'"form"', "cord": b'"valid_line"'}  # A key that each of their files has.
 
 
 def where_to_get(name: str) -> str:
@@ -128,8 +128,10 @@ def downloaded(source: Path, name: str) -> Corpus:
 
 
 def recognised(source: Path, name: str) -> Corpus | None:
-    """If the folder has the layout of the format that the dataset is named after, or a sure one."""
-    for key in dict.fromkeys([*_RECOGNISED, *[name] * (name in FORMATS)]):
-        if (corpus := FORMATS[key].list_documents(source)).documents:
+    """If the folder holds FUNSD or CORD, or the format that the dataset is named after."""
+    for key in dict.fromkeys([*_MARKS, *[name] * (name in FORMATS)]):
+        corpus = FORMATS[key].list_documents(source)
+        first = corpus.documents[:1]
+        if first and (key not in _MARKS or _MARKS[key] in first[0].arguments[-1].read_bytes()):
             return dataclasses.replace(corpus, title=FORMATS[key].title)
     return None

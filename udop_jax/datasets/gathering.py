@@ -3,12 +3,17 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import NamedTuple
+from multiprocessing.process import BaseProcess
+from pathlib import PurePosixPath
+from typing import NamedTuple, cast
 
 from udop_jax.datasets.census import Census
 from udop_jax.datasets.corpus import Ocr, Unread
@@ -43,7 +48,9 @@ class Reader:
         except UdopError as error:
             if not self.skips_bad_files:
                 raise
-            return Outcome(None, Census([("skipped", str(error))]))
+            is_named = PurePosixPath(unread.name).name in str(error)  # Its OCR may be at fault.
+            cause = str(error) if is_named else f"{unread.name}: {error}"
+            return Outcome(None, Census([("skipped", cause)]))
 
     def stored(self, document: Document, split: str) -> Outcome:
         pages = tuple(dataclasses.replace(p, image=stored(p.image)) for p in document.pages)
@@ -51,26 +58,35 @@ class Reader:
         return Outcome(document, Census.of(document, split, self.fields))
 
 
+def _start_worker() -> None:
+    """Ctrl-C is the parent's to handle. If that is killed, the worker must not wait for ever."""
+
+    def end_with_parent() -> None:
+        cast(BaseProcess, multiprocessing.parent_process()).join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
 @contextlib.contextmanager
 def on_all_cores(reader: Reader) -> Iterator[Callable[[Iterable[Unread]], Iterator[Outcome]]]:
     """Gives a function like `map`. Leaving the block ends its processes."""
     cores, context = files.cores(), multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(cores, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
-
-    def result(unread: Unread, outcome: Future[Outcome]) -> Outcome:
-        try:
-            return outcome.result()
-        except BrokenProcessPool as cause:
-            raise UdopError(f"a reader crashed on {unread.name}, or just after it") from cause
+    pool = ProcessPoolExecutor(cores, context, _start_worker)
 
     def outcomes(documents: Iterable[Unread]) -> Iterator[Outcome]:
-        waiting: collections.deque[tuple[Unread, Future[Outcome]]] = collections.deque()
-        for unread in documents:
-            waiting.append((unread, pool.submit(reader, unread)))
-            if len(waiting) > _WAITING_PER_CORE * cores:
-                yield result(*waiting.popleft())
-        while waiting:
-            yield result(*waiting.popleft())
+        waiting: collections.deque[tuple[str, Future[Outcome]]] = collections.deque()
+        name = ""
+        try:
+            for unread in itertools.chain(documents, [None]):
+                if unread:
+                    waiting.append((unread.name, pool.submit(reader, unread)))
+                while len(waiting) > (_WAITING_PER_CORE * cores if unread else 0):
+                    name, outcome = waiting.popleft()
+                    yield outcome.result()
+        except BrokenProcessPool as cause:
+            raise UdopError(f"a reader crashed on {name}, or on a file just after it") from cause
 
     try:
         yield outcomes

@@ -4,17 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from udop_jax.datasets.corpus import Corpus, Ocr, Unread
+from udop_jax.datasets.corpus import VAL_NAMES, Corpus, Ocr, Unread
 from udop_jax.documents.document import Document
 from udop_jax.documents.labels import Labels, Query
 from udop_jax.errors import reading
 
-_SPLITS = {"train": "train", "val": "validation", "test": "test"}
-
 
 def visualmrc(folder: Path) -> Corpus:
     documents = []
-    for name, split in _SPLITS.items():
+    for name, split in VAL_NAMES.items():
         places = (at / f"{name}.jsonl" for at in (folder / "data", folder))
         if file := next(filter(Path.is_file, places), None):
             with reading(file, "VisualMRC's annotations"):

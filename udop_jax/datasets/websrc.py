@@ -16,7 +16,7 @@ from udop_jax.documents.annotated import Word
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import load_image
 from udop_jax.documents.labels import Labels, Query
-from udop_jax.errors import reading
+from udop_jax.errors import UdopError, reading
 
 _SITE, _PAGE = slice(0, 4), slice(2, 9)  # Of a question's id, such as au080000100002.
 _LINE_HEIGHT, _CHARACTER_WIDTH = 20, 8  # Pixels, as browsers usually have them.
@@ -39,7 +39,7 @@ def websrc(folder: Path) -> Corpus:
         ):
             for row in csv.DictReader(f):
                 if own := row["id"]:
-                    answers = (row["answer"],) if row.get("answer") else ()
+                    answers = (row["answer"],) if row.get("answer") else None
                     queries = by_page.setdefault((own[_SITE], own[_PAGE]), [])
                     queries.append(Query(row["question"], answers, own))
         for (site, page), queries in by_page.items():
@@ -57,7 +57,9 @@ def _read(_: Ocr, stem: Path, queries: tuple[Query, ...]) -> Document:
         places = {name: own["rect"] for name, own in elements.items() if own.get("rect")}
         first = places[min(places, key=int)]
     with reading(stem.with_suffix(".html"), "a page of WebSRC"):
-        root = html.document_fromstring(stem.with_suffix(".html").read_text("utf-8-sig"))
+        if not (markup := stem.with_suffix(".html").read_text("utf-8-sig")).strip():
+            raise UdopError("the file is empty")
+        root = html.document_fromstring(markup)
         words = list(_words(root, places))
         boxes = np.reshape([word.box for word in words], (-1, 4)) - [first["x"], first["y"]] * 2
         inside = boxes.clip(0, size * 2)
@@ -83,9 +85,10 @@ def _spread(words: list[str], place: dict[str, float] | None) -> Iterator[Word]:
     needed = math.ceil(length * _CHARACTER_WIDTH / place["width"])
     lines = max(min(needed, round(place["height"] / _LINE_HEIGHT), len(words)), 1)
     per_line, height, start = length / lines, place["height"] / lines, 0
+    width = min(place["width"], per_line * height)  # No character is wider than it is tall.
     for word in words:
         line, offset = divmod(start, per_line)
-        x0, x1 = (min(own / per_line, 1) * place["width"] for own in (offset, offset + len(word)))
+        x0, x1 = (min(own / per_line, 1) * width for own in (offset, offset + len(word)))
         top = place["y"] + line * height
         yield Word(word, (place["x"] + x0, top, place["x"] + x1, top + height))
         start += len(word) + 1

@@ -48,6 +48,14 @@ def union(boxes: Boxes) -> tuple[float, float, float, float]:
     return x0, y0, x1, y1
 
 
+def overlaps(boxes: Boxes, other: ArrayLike) -> Float[np.ndarray, " words"]:
+    """Each box's intersection with the other, over their union."""
+    start, end = np.reshape(other, (2, 2))
+    shared = (np.minimum(boxes[:, 2:], end) - np.maximum(boxes[:, :2], start)).clip(0).prod(axis=1)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (end - start).prod()
+    return shared / (areas - shared).clip(1e-9)
+
+
 def find_lines(boxes: Boxes) -> Int[np.ndarray, " words"]:
     """Numbers each word's line, from the top.
 

@@ -53,7 +53,10 @@ def _decoding() -> Iterator[None]:
         yield
     except Image.UnidentifiedImageError as error:
         raise UdopError("not an image file") from error
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise UdopError(f"the image has more pixels than the limit of {limit:,}") from error
+    except (OSError, SyntaxError) as error:
         raise UdopError(f"unreadable image: {error}") from error
 
 
@@ -95,10 +98,10 @@ def _check(content: bytes) -> None:
     with _decoding():
         file = _opened(content)
         if file.format == "PNG":
-            file.verify()
-        else:
-            file.draft("L", (1, 1))
-            file.load()
+            with contextlib.suppress(OSError, SyntaxError):  # Viewers forgive a damaged end.
+                return _opened(content).verify()
+        file.draft("L", (1, 1))
+        file.load()
 
 
 def upright_size(image: PageImage) -> tuple[int, int]:

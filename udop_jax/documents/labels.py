@@ -26,11 +26,12 @@ class Region:
 class Query:
     """A question, and the answers that count as right. `id` is a benchmark's for it.
 
+    No answers mean that the document has none, and None that they are secret.
     The answer to one that `wants_list` is a set of items, with `ITEM_SEPARATOR` between them.
     """
 
     question: str
-    answers: tuple[str, ...]
+    answers: tuple[str, ...] | None
     id: int | str | None = None
     wants_list: bool = False
 

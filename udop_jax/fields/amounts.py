@@ -28,6 +28,7 @@ _NUMBERS = (
     _TIGHT,
     r"(?<![a-z.])\.\d\d",
     r"\d{1,3}(?: \d{3})+(?:[.,]\d{1,2})?",  # On a page this may be two numbers, so both are tried.
+    r"\d+(?:,\d{3})*\. \d\d",  # OCR often sees a space after the point.
     rf"(?:(?:{_TIGHT})?[{_KANJI}])+(?:{_TIGHT})?",
 )
 # Neither part of a word, nor of a date, a time, a code or a percentage.
@@ -61,7 +62,7 @@ def readings(text: str, locale: str | None = None) -> list[Decimal]:
 
 
 def _readings(found: re.Match[str], locale: str | None) -> list[Decimal]:
-    number = found["number"]
+    number = found["number"].replace(". ", ".")
     values = _in_kanji(number) if set(number) & set(_KANJI) else _in_digits(number, locale)
     # Accounting programs put a minus after the cents. After whole yen or marks it is only a stop.
     trails = found["end"] == "-" and bool(re.search(r"[.,]\d\d$", number))

@@ -79,7 +79,13 @@ class Field:
         """Wherever the value is printed, in any spelling. Only text may be a little wrong."""
         if self.type == "text":
             return page.matches(value) or list(filter(None, [page.nearest(value)]))
+        if self.type == "amount" and re.fullmatch(r"-?\d+\.\d*0", value):
+            value = plain_amount(Decimal(value))
         return self._index(page).get(value, [])
+
+    def places_of_label(self, text: str, page: PageText) -> list[Span]:
+        """Like `places`, for a value in any spelling, such as a benchmark's."""
+        return [own for value in self.readings(text) for own in self.places(value, page)]
 
     def comparable(self, value: str) -> str:
         """Text is compared without case and spaces."""

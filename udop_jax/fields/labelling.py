@@ -14,7 +14,7 @@ from udop_jax.documents.labels import Claim, Labels, Query
 from udop_jax.errors import UdopError, reading, unknown
 from udop_jax.fields import dates
 from udop_jax.fields.field import Field, FieldType, plain_amount
-from udop_jax.fields.sheets import ERRORS, FILE, Row, column_name, read_rows
+from udop_jax.fields.sheets import ERROR, FILE, Row, column_name, read_rows
 from udop_jax.fields.text import folded
 
 MAX_FIELDS = 100
@@ -31,7 +31,7 @@ _MONEY = re.compile(
     r"|discount|montant)s?($|_)|額|合計|税"
 )
 _EXPONENT = re.compile(r"\d[.,]\d+E\+\d\d")
-_DATE, _SERIAL = re.compile(r"(^|_)(date|datum)($|_)|日付"), re.compile(r"[345]\d{4}")
+_DATE, _SERIAL = re.compile(r"(^|_)(date|datum|due|issued)($|_)|日付"), re.compile(r"[345]\d{4}")
 _IDENTIFIER = re.compile(r"(^|_)(id|no|nr|number|code)\.?$|番号")
 
 
@@ -102,7 +102,7 @@ def _text(cell: Any) -> str | None:
         return cell.isoformat()[:10]
     if isinstance(cell, float | Decimal):
         cell = plain_amount(Decimal(f"{cell:.15g}"))
-    text = " ".join(str(cell).split())
+    text = re.sub(r"^([$€£¥]) ?-$", r"\g<1>0", " ".join(str(cell).split()))  # An accountant's zero.
     return None if cell is None or text.lower() in _NO_VALUE else text
 
 
@@ -166,7 +166,7 @@ def _as_the_column_is_written(field: Field, cells: list[Any]) -> Field:
         orders = {own[0].day_first for own in read if len(own) == 1} - {None}
         by_locale = dates.day_comes_first(field.locale) if field.locale and not orders else None
         return dataclasses.replace(field, day_first=orders.pop() if len(orders) == 1 else by_locale)
-    signs = {own[1] for text in texts if (own := re.search(r"([.,])\d\d?\D*$", text))}
+    signs = {own[1] for text in texts if (own := re.search(r"([.,])(\d\d?|\d{4,})\D*$", text))}
     # Three digits after the column's decimal sign are a fraction, unless that sign also groups.
     groups = any(text.count(sign) > 1 for sign in signs for text in texts)
     if field.type == "amount" and len(signs) == 1 and not groups:
@@ -195,7 +195,7 @@ def _value(field: Field, cell: Any) -> str | None:
 def _entry(row: Row, readers: list[Field]) -> Entry:
     """An empty cell says that the document has no such value. A missing key in JSON does too."""
     cells = row.cells
-    if error := next((own for own in cells.values() if str(own) in ERRORS), None):
+    if error := next((own for own in cells.values() if ERROR.fullmatch(str(own))), None):
         raise UdopError(f"a cell holds {error}; give its value, or empty it if there is none")
     fields = {
         own.name: tuple(filter(None, [_value(own, cells.get(own.name))]))
@@ -215,13 +215,13 @@ def _entry(row: Row, readers: list[Field]) -> Entry:
     }
     if not any((*fields.values(), *records.values())):  # It has yet to be filled in.
         fields, records = {}, {}
-    question, split = _text(cells.get("question")), _text(cells.get("split"))
+    question, split = _text(cells.get("question")), folded(_text(cells.get("split")) or "")
     answers = cells["answer"] if isinstance(cells.get("answer"), list) else [cells.get("answer")]
     queries = (Query(question, tuple(filter(None, map(_text, answers)))),) if question else ()
-    if split and split.lower() not in _SPLITS:
+    if split and split not in _SPLITS:
         raise unknown("split", split, set(_SPLITS.values()))
     labels = Labels(_text(cells.get("class")), None, fields, records, queries, _claims(cells))
-    return Entry(labels, split and _SPLITS[split.lower()], _text(cells.get("group")))
+    return Entry(labels, _SPLITS.get(split), _text(cells.get("group")))
 
 
 def _claims(cells: dict[str, Any]) -> tuple[Claim, ...]:

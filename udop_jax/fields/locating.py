@@ -18,9 +18,6 @@ class Place(NamedTuple):
     words: range
     text: str
 
-    def is_in(self, page: int, words: range) -> bool:
-        return self.page == page and words.start <= self.words.start < self.words.stop <= words.stop
-
 
 class Located(NamedTuple):
     """A document's labels on its pages. A value that is printed nowhere makes its field `lost`."""

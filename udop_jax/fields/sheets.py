@@ -18,7 +18,7 @@ from udop_jax.errors import UdopError, reading
 from udop_jax.fields.text import folded
 
 FILE = "file"
-ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "an unsaved formula"}
+ERROR = re.compile(r"#N/A|#(REF|DIV/0|VALUE|NUM|NULL)!|#NAME\?|#{4,}|an unsaved formula")
 
 _FILE_HEADINGS = {FILE, "filename", "file_name", "path", "file_path"}
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -89,14 +89,14 @@ def _sheets(content: bytes) -> Iterator[tuple[str, Iterator[tuple[int, Sequence[
             openpyxl.load_workbook(io.BytesIO(content), data_only=own) for own in (True, False)
         )
     except zipfile.BadZipFile as error:
-        raise UdopError("not a workbook that opens without a password") from error
+        raise UdopError("not a workbook, or one that is cut short or has a password") from error
 
     def value(cell: Any) -> Any:
         # A formula whose result is an empty string is saved with that type.
         if cell.value is None and cell.data_type == "n":
             is_formula = formulas[cell.parent.title][cell.coordinate].data_type == "f"
             return "an unsaved formula" if is_formula else ""
-        return "" if cell.value is None else cell.value
+        return "" if cell.value is None else _as_shown(cell.value, cell.number_format)
 
     for sheet in book.worksheets:
         rows = [list(map(value, row)) for row in sheet.iter_rows(min_row=1, min_col=1)]
@@ -104,6 +104,20 @@ def _sheets(content: bytes) -> Iterator[tuple[str, Iterator[tuple[int, Sequence[
             for row in rows[top:bottom]:
                 row[left - 1] = rows[top - 1][left - 1]
         yield sheet.title, enumerate(rows, 1)
+
+
+def _as_shown(value: Any, number_format: str) -> Any:
+    """Whoever checked a cell against its page saw it rounded, or with its zeros in front."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    if re.fullmatch("00+", number_format):
+        return f"{value:0{len(number_format)}.0f}"
+    if shown := re.search(r"0(?:\.(0+))?(%?)(?![.0#E])", number_format):
+        places = len(shown[1] or "")
+        if shown[2]:
+            return f"{value:.{places}%}"
+        return round(value, places) if places > 1 else value
+    return value
 
 
 def _table(lines: Iterator[tuple[int, Sequence[Any]]]) -> list[Row] | None:

@@ -71,12 +71,12 @@ class PageText:
 
         `wildcard` is a spelling in the text, and the characters of which it stands for a run.
         """
-        parts = text.split(wildcard[0]) if wildcard else [text]
+        parts = re.split(f"(?:{re.escape(wildcard[0])} ?)+", text) if wildcard else [text]
         literal = (" ?".join(map(re.escape, folded(part).replace(" ", ""))) for part in parts)
         unknown = f"[{re.escape(wildcard[1])}]" if wildcard and wildcard[1] else "(?!)"
-        pattern = (
-            f" ?{unknown}(?: ?{unknown})* ?".join(literal).removeprefix(" ?").removesuffix(" ?")
-        )
+        # A run is taken whole, or the ways to part a long one would take for ever to try.
+        run = f" ?{unknown}(?: ?{unknown})*+ ?"
+        pattern = run.join(literal).removeprefix(" ?").removesuffix(" ?")
         found = (Span(*own.span()) for own in re.finditer(pattern, self.folded)) if pattern else ()
         return [span for span in found if all(map(self._is_boundary, span))]
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float32, Int
 
 from udop_jax.models.protocol import NextToken
-from udop_jax.objectives.example import FREE
+from udop_jax.objectives.example import FREE, Choices
 from udop_jax.text.vocabulary import EOS, PAD
 
 
@@ -16,13 +16,14 @@ class _Beams(NamedTuple):
     log_probabilities: Float32[Array, "batch beams length"]
     totals: Float32[Array, "batch beams"]
     finished: Bool[Array, "batch beams"]
+    states: Int[Array, "batch beams"]
 
 
 def beam_search(
     next_token: NextToken,
     cache: Any,
     template: Int[Array, "batch length"],
-    choices: Int[Array, " choices"] | None,
+    choices: Choices | None,
     beams: int,
 ) -> tuple[Int[Array, "batch length"], Float32[Array, "batch length"]]:
     """The likeliest way found to fill the template's `FREE` places, with log-probabilities.
@@ -40,7 +41,10 @@ def beam_search(
         position, old, cache = state
         # At position 0 this reads the last place, which still holds PAD, the start token.
         logits, cache = next_token(old.tokens[:, :, position - 1].ravel(), position, cache)
-        options = jax.nn.log_softmax(logits).reshape(batch, beams, -1)
+        logits = logits.reshape(batch, beams, -1)
+        if choices:
+            logits = jnp.where(jnp.asarray(choices.moves)[old.states] < 0, -jnp.inf, logits)
+        options = jax.nn.log_softmax(logits)
         forced = jnp.where(old.finished, PAD, template[:, position, None])
         only_one = jnp.where(jnp.arange(options.shape[-1]) == 0, 0.0, -jnp.inf)
         options = jnp.where((forced == FREE)[..., None], options, only_one)
@@ -51,12 +55,18 @@ def beam_search(
             old = jax.tree.map(lambda x: x[rows, parents], old)
             cache = jax.tree.map(lambda x: x[(rows * beams + parents).ravel()], cache)
         forced = forced[rows, parents]
-        tokens = jnp.where(forced == FREE, picks if choices is None else choices[picks], forced)
+        tokens, states = picks, old.states
+        if choices:
+            tokens = jnp.asarray(choices.tokens)[picks]
+            moved = jnp.asarray(choices.moves)[states, picks].clip(0)  # A dead beam moves anyhow.
+            states = jnp.where(forced == FREE, moved, states)
+        tokens = jnp.where(forced == FREE, tokens, forced)
         new = _Beams(
             old.tokens.at[:, :, position].set(tokens),
             old.log_probabilities.at[:, :, position].set(options[rows, parents, picks]),
             totals,
             old.finished | (tokens == EOS),
+            states,
         )
         return position + 1, new, cache
 
@@ -65,6 +75,7 @@ def beam_search(
         log_probabilities=jnp.zeros((batch, beams, length), jnp.float32),
         totals=jnp.full((batch, beams), -jnp.inf, jnp.float32).at[:, 0].set(0),
         finished=jnp.zeros((batch, beams), bool),
+        states=jnp.zeros((batch, beams), jnp.int32),
     )
     _, end, _ = jax.lax.while_loop(is_open, extend, (jnp.int32(0), start, cache))
     return end.tokens[:, 0], end.log_probabilities[:, 0]

@@ -21,7 +21,7 @@ from udop_jax.models.protocol import Network, Weights
 from udop_jax.models.udop.batch import Batch, Shape
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.weights import bind
-from udop_jax.objectives.example import Decoded, Example, Question
+from udop_jax.objectives.example import Choices, Decoded, Example, Question
 from udop_jax.text.vocabulary import EOS
 
 MAX_BEAMS = 64
@@ -42,7 +42,7 @@ def _score(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> Ar
 def decode_batch(
     weights: Weights,
     batch: Batch,
-    choices: Array | None,
+    choices: Choices | None,
     config: UdopConfig,
     mode: Mode,
     beams: int,
@@ -50,7 +50,11 @@ def decode_batch(
     template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
     network: Network = bind(config, weights)
     next_token, cache = network.start_decoding(
-        batch.inputs, beams, template.shape[1], choices, mode
+        batch.inputs,
+        beams,
+        template.shape[1],
+        jax.numpy.asarray(choices.tokens) if choices else None,
+        mode,
     )
     return mode.placement.constrain(beam_search(next_token, cache, template, choices, beams))
 
@@ -110,16 +114,15 @@ class Engine:
         return [results[place] for place in range(len(examples))]
 
     def decode(
-        self, examples: Sequence[Example], choices: Sequence[int] | None, beams: int
+        self, examples: Sequence[Example], choices: Choices | None, beams: int
     ) -> list[Decoded]:
         """Fills the `FREE` places of each example's target."""
         if not 1 <= beams <= MAX_BEAMS:
             raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams}")
-        allowed = None if choices is None else np.array(choices, np.int32)
         config = self.model.manifest.architecture
         results = {}
         for places, batch in self._batches(examples, beams):
-            outputs = decode_batch(self.model.weights, batch, allowed, config, self.mode, beams)
+            outputs = decode_batch(self.model.weights, batch, choices, config, self.mode, beams)
             for place, tokens, scores in zip(places, *jax.device_get(outputs), strict=False):
                 end = [*tokens.tolist(), EOS].index(EOS) + 1
                 results[place] = Decoded(tokens[:end], scores[:end])

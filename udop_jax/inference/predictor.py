@@ -1,8 +1,10 @@
 """`load`, and the object that it returns."""
 
+import functools
+import logging
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import jax
 import numpy as np
@@ -18,14 +20,50 @@ from udop_jax.layers.mode import Mode
 from udop_jax.layers.placement import put
 from udop_jax.models.protocol import Sharder
 from udop_jax.objectives.answering import Answering
+from udop_jax.objectives.choosing import Chosen, Classification, Inference
 from udop_jax.objectives.copying import Found
 from udop_jax.objectives.example import Question, page_examples
 from udop_jax.objectives.extraction import Extracted, Extraction
 from udop_jax.objectives.generation import Generation
+from udop_jax.objectives.key_values import KeyValues, Value
+from udop_jax.objectives.layout_analysis import FoundRegion, LayoutAnalysis
+from udop_jax.objectives.prompting import Prompting
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.redrawing import Redrawing
 from udop_jax.objectives.tagging import TaggedWord, Tagging
+from udop_jax.objectives.text_lookup import FoundText, TextLookup
 from udop_jax.text.vocabulary import Vocabulary
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Family = TypeVar("Family", bound=Prompting[Any])
+
+_log = logging.getLogger(__name__)
+
+
+class _OneOrMany(Protocol[P, T]):
+    @overload
+    def __call__(self, document: Document, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def __call__(
+        self, document: Sequence[Document], *args: P.args, **kwargs: P.kwargs
+    ) -> list[T]: ...
+
+
+def _for_one_or_many(
+    method: Callable[Concatenate[Any, list[Document], P], list[T]],
+) -> _OneOrMany[P, T]:
+    """Lets a method on a list of documents take one alone, and give its one answer."""
+
+    @functools.wraps(method)
+    def call(self: Any, document: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
+        documents = list(document) if isinstance(document, list | tuple) else [document]
+        if not all(isinstance(each, Document) for each in documents):
+            raise UdopError("expected a Document or a list; see udop_jax.read and Document(pages)")
+        answers = method(self, documents, *args, **kwargs)
+        return answers[0] if isinstance(document, Document) else answers
+
+    return cast(_OneOrMany[P, T], call)
 
 
 class Predictor:
@@ -43,73 +81,81 @@ class Predictor:
     def vocabulary(self) -> Vocabulary:
         return self._engine.model.vocabulary
 
-    @overload
+    @_for_one_or_many
     def generate(
-        self, document: Document, prompt: str, max_tokens: int = ..., *, beams: int = ...
-    ) -> str: ...
-    @overload
-    def generate(
-        self, document: Sequence[Document], prompt: str, max_tokens: int = ..., *, beams: int = ...
-    ) -> list[str]: ...
-    def generate(self, document: Any, prompt: str, max_tokens: int = 64, *, beams: int = 1) -> Any:
+        self, document: list[Document], prompt: str, max_tokens: int = 64, *, beams: int = 1
+    ) -> list[str]:
         """The model's answer, with sentinel and location tokens spelt out.
 
         Of a long document's windows, the one with the most confident answer wins.
         """
-        return self._answer(Generation(prompt, max_tokens), document, beams)
+        return self._answers(Generation(prompt, max_tokens), document, beams)
 
-    @overload
+    @_for_one_or_many
     def tag(
-        self, document: Document, *, task: str | None = ..., beams: int = ...
-    ) -> list[TaggedWord]: ...
-    @overload
-    def tag(
-        self, document: Sequence[Document], *, task: str | None = ..., beams: int = ...
-    ) -> list[list[TaggedWord]]: ...
-    def tag(self, document: Any, *, task: str | None = None, beams: int = 1) -> Any:
-        """One BIO tag for every word. `task` is needed if the model learnt several sets of tags."""
+        self, document: list[Document], *, task: str | None = None, beams: int = 1
+    ) -> list[list[TaggedWord]]:
+        """One BIO tag for every word. `task` is needed if the model learnt several of a kind."""
         record = self.manifest.task(Tagging.kind, task)
-        return self._answer(Tagging(record.labels, record.prompt), document, beams)
+        return self._answers(Tagging(record.labels, record.prompt), document, beams)
 
-    @overload
+    @_for_one_or_many
     def extract(
-        self, document: Document, *, task: str | None = ..., beams: int = ...
-    ) -> Extracted: ...
-    @overload
-    def extract(
-        self, document: Sequence[Document], *, task: str | None = ..., beams: int = ...
-    ) -> list[Extracted]: ...
-    def extract(self, document: Any, *, task: str | None = None, beams: int = 1) -> Any:
+        self, document: list[Document], *, task: str | None = None, beams: int = 1
+    ) -> list[Extracted]:
         """Each field that the model learnt: what was `Found`, None, or a list of records."""
         record = self.manifest.task(Extraction.kind, task)
-        return self._answer(Extraction(record.fields, record.prompt), document, beams)
+        return self._answers(Extraction(record.fields, record.prompt), document, beams)
 
-    @overload
+    @_for_one_or_many
     def ask(
-        self, document: Document, question: str, *, task: str | None = ..., beams: int = ...
-    ) -> Found | None: ...
-    @overload
-    def ask(
-        self,
-        document: Sequence[Document],
-        question: str,
-        *,
-        task: str | None = ...,
-        beams: int = ...,
-    ) -> list[Found | None]: ...
-    def ask(self, document: Any, question: str, *, task: str | None = None, beams: int = 1) -> Any:
-        """The answer is text on one of the pages, or None."""
-        if not (isinstance(question, str) and question.strip()):
-            raise UdopError("a question must be a string that is not empty")
-        answering = Answering(self.manifest.task(Answering.kind, task).prompt, question)
-        answers = [own for (own,) in self._answer(answering, _listed(document), beams)]
-        return answers[0] if isinstance(document, Document) else answers
+        self, document: list[Document], question: str, *, task: str | None = None, beams: int = 1
+    ) -> list[Found | None]:
+        """None if the model finds no answer. One that is not printed has no box."""
+        answering = Answering(subject=_text(question, "a question"))
+        return self._one_each(self._taught(answering, task), document, beams)
 
-    @overload
-    def score(self, document: Document, prompt: str, target: str) -> np.ndarray: ...
-    @overload
-    def score(self, document: Sequence[Document], prompt: str, target: str) -> list[np.ndarray]: ...
-    def score(self, document: Any, prompt: str, target: str) -> Any:
+    @_for_one_or_many
+    def classify(
+        self, document: list[Document], *, task: str | None = None, beams: int = 1
+    ) -> list[Chosen]:
+        """One of the classes that the model learnt."""
+        return self._one_each(self._taught(Classification(labels=()), task), document, beams)
+
+    @_for_one_or_many
+    def verify(
+        self, document: list[Document], statement: str, *, task: str | None = None, beams: int = 1
+    ) -> list[Chosen]:
+        """The label is "Entailment" if the document bears it out, or else "Not Entailment"."""
+        inference = Inference(subject=_text(statement, "a statement"))
+        return self._one_each(self._taught(inference, task), document, beams)
+
+    @_for_one_or_many
+    def locate(
+        self, document: list[Document], name: str, *, task: str | None = None, beams: int = 1
+    ) -> list[list[FoundRegion]]:
+        """The regions of one kind that the model learnt, such as "table", from the top down."""
+        analysis = self._taught(LayoutAnalysis(labels=()), task)
+        return self._one_each(analysis.asking(_text(name, "a name")), document, beams)
+
+    @_for_one_or_many
+    def values(
+        self, document: list[Document], key: str, *, task: str | None = None, beams: int = 1
+    ) -> list[list[Value]]:
+        """Those of one key that the model learnt: each what was `Found`, or a record."""
+        keys = self._taught(KeyValues(fields=()), task)
+        return self._one_each(keys.asking(_text(key, "a key")), document, beams)
+
+    @_for_one_or_many
+    def find(
+        self, document: list[Document], text: str, *, task: str | None = None, beams: int = 1
+    ) -> list[FoundText | None]:
+        """The label of a few words of the document, and their boxes."""
+        lookup = TextLookup(labels=(), subject=_text(text, "a text"))
+        return self._one_each(self._taught(lookup, task), document, beams)
+
+    @_for_one_or_many
+    def score(self, document: list[Document], prompt: str, target: str) -> list[np.ndarray]:
         """The log-probability of each token of the target, EOS included.
 
         Of a long document's windows, the one in which the target is likeliest counts.
@@ -117,11 +163,10 @@ class Predictor:
         targets = self.vocabulary.encode(target)
         windows = [
             page_examples(each, self.vocabulary, self.manifest.lengths, prompt, lambda *_: targets)
-            for each in _listed(document)
+            for each in document
         ]
         scores = iter(self._engine.score([window for own in windows for window in own]))
-        best = [max((next(scores) for _ in own), key=np.sum) for own in windows]
-        return best[0] if isinstance(document, Document) else best
+        return [max((next(scores) for _ in own), key=np.sum) for own in windows]
 
     def edit(self, document: Document, edits: Edit | Sequence[Edit], *, page: int = 1) -> Document:
         """Replaces, adds or removes text. No pixel outside the edits' regions changes.
@@ -155,9 +200,27 @@ class Predictor:
         pages[page - 1] = redrawing.answer(list(zip(queries, images, strict=True)))
         return Document(tuple(pages), document.name)
 
-    def _answer(self, question: Question[Any], document: Any, beams: int) -> Any:
-        answers = [answer for _, answer in self._engine.answers(question, _listed(document), beams)]
-        return answers[0] if isinstance(document, Document) else answers
+    def _taught(self, family: Family, task: str | None) -> Family:
+        return family.as_taught(self.manifest.task(family.kind, task))
+
+    def _answers(self, question: Question[T], documents: list[Document], beams: int) -> list[T]:
+        for document in documents:
+            words = [word for page in document.pages for word in page.words]
+            foreign = [word for word in words if not word.isascii()]
+            if len(self.vocabulary.cannot_spell(foreign)) > len(words) / 2:
+                _log.warning(
+                    "%s: this model cannot spell most of its words.", document.name or "A document"
+                )
+        return [answer for _, answer in self._engine.answers(question, documents, beams)]
+
+    def _one_each(self, family: Prompting[T], documents: list[Document], beams: int) -> list[T]:
+        return [answer for (answer,) in self._answers(family, documents, beams)]
+
+
+def _text(text: str, what: str) -> str:
+    if not (isinstance(text, str) and text.strip()):
+        raise UdopError(f"{what} must be a string that is not empty")
+    return text
 
 
 def _page(document: Document, number: int) -> Page:
@@ -166,13 +229,6 @@ def _page(document: Document, number: int) -> Page:
     if number not in range(1, len(document.pages) + 1):
         raise UdopError(f"no page {number}: the document has {len(document.pages)}, from page 1")
     return document.pages[number - 1]
-
-
-def _listed(document: Any) -> list[Document]:
-    documents = list(document) if isinstance(document, list | tuple) else [document]
-    if not all(isinstance(each, Document) for each in documents):
-        raise UdopError("expected a Document or a list; see udop_jax.read and Document(pages)")
-    return documents
 
 
 def open_engine(

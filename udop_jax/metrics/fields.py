@@ -70,15 +70,3 @@ def unchecked(found: Sequence[tuple[float, bool]]) -> tuple[float, float | None]
         if right >= PRECISION * count:
             best = count / len(found), threshold
     return best
-
-
-def answer_scores(
-    targets: Sequence[Sequence[Sequence[str]]], predictions: Sequence[Sequence[str | None]]
-) -> dict[str, float]:
-    """Each document has its questions' right answers, and the ones found."""
-    pairs = zip(itertools.chain(*targets), itertools.chain(*predictions), strict=True)
-    return {
-        "exact": statistics.fmean(
-            [own in true if true else own is None for true, own in pairs] or [0]
-        )
-    }

@@ -1,6 +1,7 @@
 """Answers that are copied from the page: the way from decoded tokens back to its own text."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.geometry import union
 from udop_jax.fields.field import Field, plain_amount
 from udop_jax.fields.text import PageText, Span, folded
+from udop_jax.objectives.example import Window
 from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
 
 
@@ -16,13 +18,14 @@ class Found:
     """`text` is as printed, pages count from 1, and the box is in that page's pixels.
 
     `value` is an ISO date, a number or the text. It is None if the text is not of its field's
-    type, or is a date that may be read in two ways.
+    type, or is a date that may be read in two ways. An answer to a question or a key need not be
+    printed. It then has no box, and its page is the one that the model was reading.
     """
 
     text: str
     value: str | float | None
     page: int
-    box: tuple[float, ...]
+    box: tuple[float, ...] | None
     confidence: float
 
     @property
@@ -37,21 +40,21 @@ def copied(
     field: Field, tokens: Sequence[int], text: PageText, vocabulary: Vocabulary
 ) -> list[Span]:
     """Where the tokens stand in the text. An unknown token stands for what the vocabulary lacks."""
-    said, lacking = vocabulary.decode(tokens), ""
+    written, lacking = vocabulary.decode(tokens), ""
     if UNKNOWN in tokens:
         characters = sorted(set(text.printed(Span(0, len(text.folded)))) - {" "})
         pieces = vocabulary.encode_words(characters)
         lacking = folded(
             "".join(c for c, own in zip(characters, pieces, strict=True) if UNKNOWN in own)
         )
-    exact = text.matches(said, ("<unk>", lacking))
+    exact = text.matches(written, ("<unk>", lacking))
     if lacking and len({text.folded[start:end] for start, end in exact}) > 1:
         return []
-    values = field.readings(said)[:1] if said and field.type != "text" else []
+    values = field.readings(written)[:1] if written and field.type != "text" else []
     if same := [span for value in values for span in field.places(value, text)]:
         return [span for span in same if span in exact] or same
     if not exact and field.type == "text" and not lacking:
-        return field.places(said, text)
+        return field.places(written, text)
     # A whole amount or date, with its sign, rather than the part of one that was copied.
     return [field.around(span, text) for span in exact]
 
@@ -65,3 +68,22 @@ def found_at(
     box = union(own.boxes[text.words(span)])
     number = float(value) if value and field.type == "amount" else value
     return Found(printed, number, page + 1, box, confidence)
+
+
+def said(
+    field: Field, tokens: Sequence[int], window: Window, vocabulary: Vocabulary, confidence: float
+) -> Found | None:
+    """An answer in the model's own spelling, as its `value`, with its place if it is printed."""
+    if not (written := vocabulary.decode(tokens)):
+        return None
+    if not (spans := copied(field, tokens, window.text, vocabulary)):
+        return Found(written, written, window.page + 1, None, confidence)
+    found = found_at(field, window.document, window.page, window.text, spans[0], confidence)
+    return dataclasses.replace(found, value=found.text if UNKNOWN in tokens else written)
+
+
+def likeliest_window(text: str, windows: Sequence[Window]) -> int:
+    """For an answer that is printed nowhere: the first with the most of the text's words."""
+    wanted = set(re.findall(r"\w+", folded(text)))
+    shared = [len(wanted.intersection(re.findall(r"\w+", own.text.folded))) for own in windows]
+    return shared.index(max(shared))

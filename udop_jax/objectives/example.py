@@ -1,8 +1,9 @@
 """What an objective makes of a document, and the input layout that all objectives share."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int32
@@ -12,6 +13,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.images import PageImage
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, patch_count
 from udop_jax.errors import UdopError
+from udop_jax.fields.text import PageText
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.pieces import Pieces
@@ -59,7 +61,8 @@ class Example:
     """One window of one page, with boxes from 0 to 1.
 
     One that has `masked_patches` asks for their pixels. It has no `targets`, and spells out its
-    words again in `characters`, which are code points.
+    words again in `characters`, which are code points. `subject` numbers the questions or keys
+    that are put to one document.
     """
 
     inputs: Int32[np.ndarray, " inputs"]
@@ -68,6 +71,7 @@ class Example:
     image: PageImage | None = dataclasses.field(default=None, repr=False)
     page: int = 0
     words: range = range(0)
+    subject: int = 0
     masked_patches: Bool[np.ndarray, " patches"] = dataclasses.field(
         default_factory=EMPTY_ARRAYS["masked_patches"].copy
     )
@@ -143,6 +147,41 @@ class Decoded:
     tokens: Int32[np.ndarray, " targets"]
     log_probabilities: Float[np.ndarray, " targets"]
 
+    @property
+    def probability(self) -> float:
+        return self.probability_of(0, len(self.tokens))
+
+    def probability_of(self, start: int, stop: int) -> float:
+        return float(np.exp(self.log_probabilities[start:stop].sum()))
+
+
+class Choices(NamedTuple):
+    """What may fill a target's `FREE` places, as an automaton that starts in state 0.
+
+    `moves` has the state that each of the `tokens` leads to, or -1 where it may not come.
+    """
+
+    tokens: Int32[np.ndarray, " choices"]
+    moves: Int32[np.ndarray, "states choices"]
+
+    @classmethod
+    def any_of(cls, tokens: Sequence[int]) -> "Choices":
+        return cls(np.array(tokens, np.int32), np.zeros((1, len(tokens)), np.int32))
+
+    @classmethod
+    def of_sequences(cls, sequences: Sequence[tuple[int, ...]]) -> "Choices":
+        """Exactly one of them. Each must end in EOS."""
+        tokens = np.unique(np.concatenate(sequences)).astype(np.int32)
+        starts = sorted({own[:length] for own in sequences for length in range(len(own))})
+        states = {start: number for number, start in enumerate(starts)}
+        moves = np.full((len(states), len(tokens)), -1, np.int32)
+        for own in sequences:
+            for place, token in enumerate(own):
+                moves[states[own[:place]], tokens.searchsorted(token)] = states.get(
+                    own[: place + 1], 0
+                )
+        return cls(tokens, moves)
+
 
 class Objective(Protocol):
     """Makes training examples that fit `lengths`, with all its randomness from `rng`."""
@@ -169,8 +208,8 @@ class Question(Protocol[Answer_co]):
     ) -> list[Example]:
         """Examples whose targets are `FREE` wherever the model decides."""
 
-    def choices(self, vocabulary: Vocabulary) -> Sequence[int] | None:
-        """The tokens allowed in those places, or None for all."""
+    def choices(self, vocabulary: Vocabulary) -> Choices | None:
+        """What may fill those places; None for anything."""
 
     def answer(
         self,
@@ -193,15 +232,43 @@ class ScoredQuestion(Question[Any], Protocol):
         """The target and the prediction, in the form that the Task's metrics take."""
 
 
-def window_pieces(
-    document: Document, vocabulary: Vocabulary, lengths: Lengths, prompt: Sequence[int]
-) -> Iterator[tuple[int, range, Pieces]]:
-    """Each window's page and words, and the pieces of all that page's words."""
-    room = lengths.room_after(prompt)
-    for number, page in enumerate(document.pages):
-        pieces = Pieces.of(page, vocabulary, room)
-        for words in windows(pieces.counts[:, None], [room], OVERLAP):
-            yield number, words, pieces
+@dataclasses.dataclass(frozen=True, eq=False)
+class Window:
+    """A run of one page's words. `pieces`, of all that page's words, are needed for an example."""
+
+    document: Document
+    page: int
+    words: range
+    pieces: Pieces | None = None
+
+    @functools.cached_property
+    def text(self) -> PageText:
+        return PageText.of(self.document.pages[self.page], self.words)
+
+    def holds(self, page: int, words: range) -> bool:
+        own = self.words
+        return page == self.page and own.start <= words.start < words.stop <= own.stop
+
+    def example(self, prompt: Sequence[int], targets: Sequence[int]) -> Example:
+        assert self.pieces
+        return Example.of_window(self.document, self.page, self.words, prompt, self.pieces, targets)
+
+
+class Windows:
+    """Cuts a document into overlapping windows. However many prompts, it is encoded once."""
+
+    def __init__(self, document: Document, vocabulary: Vocabulary, lengths: Lengths) -> None:
+        self._document, self._vocabulary, self._lengths = document, vocabulary, lengths
+        self._pieces = [Pieces.of(page, vocabulary, lengths.inputs) for page in document.pages]
+
+    def after(self, prompt: Sequence[int]) -> list[Window]:
+        room, result = self._lengths.room_after(prompt), []
+        for number, pieces in enumerate(self._pieces):
+            if pieces.counts.max(initial=0) > room:
+                pieces = Pieces.of(self._document.pages[number], self._vocabulary, room)
+            runs = windows(pieces.counts[:, None], [room], OVERLAP)
+            result += [Window(self._document, number, words, pieces) for words in runs]
+        return result
 
 
 def page_examples(
@@ -216,7 +283,5 @@ def page_examples(
     `target` takes a page's index and the window's words. Where they lack the answer, return [].
     """
     prompt_ids = vocabulary.encode(prompt)
-    return [
-        Example.of_window(document, page, words, prompt_ids, pieces, target(page, words))
-        for page, words, pieces in window_pieces(document, vocabulary, lengths, prompt_ids)
-    ]
+    cut = Windows(document, vocabulary, lengths).after(prompt_ids)
+    return [window.example(prompt_ids, target(window.page, window.words)) for window in cut]

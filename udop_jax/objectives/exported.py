@@ -40,7 +40,7 @@ class Exported:
 
     def ask(self, document: Document, question: str, *, task: str | None = None) -> Found | None:
         prompt = chosen_task(self._tasks, Answering.kind, task).prompt
-        return self._answer(Answering(prompt, question), document)[0]
+        return self._answer(Answering(prompt=prompt, subject=question), document)[0]
 
     def _answer(self, question: Question[Any], document: Document) -> Any:
         results = [

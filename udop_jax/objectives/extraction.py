@@ -18,7 +18,7 @@ from udop_jax.fields.field import Field
 from udop_jax.fields.locating import Located, Place, lists_of, locate, together
 from udop_jax.fields.text import PageText, Span
 from udop_jax.objectives.copying import Found, copied, found_at
-from udop_jax.objectives.example import FREE, Decoded, Example, Lengths, window_pieces
+from udop_jax.objectives.example import FREE, Decoded, Example, Lengths, Window, Windows
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
@@ -48,17 +48,16 @@ class Extraction:
         """A field whose value is not printed is not asked for, so it is never taught as absent."""
         located, whole_prompt = locate(document, self.fields), self._prompt(self.fields, vocabulary)
         known = [own for own in self.fields if own not in located.lost]
-        for page, words, pieces in window_pieces(document, vocabulary, lengths, whole_prompt):
+        for window in Windows(document, vocabulary, lengths).after(whole_prompt):
             # Lists that overflow the target are left out, rather than taught in part.
             for asked in filter(None, (known, [own for own in known if not own.group])):
-                targets = list(self._targets(asked, located, page, words, vocabulary))
+                targets = list(self._targets(asked, located, window, vocabulary))
                 if len(targets) < lengths.targets:
-                    prompt = self._prompt(asked, vocabulary)
-                    yield Example.of_window(document, page, words, prompt, pieces, targets)
+                    yield window.example(self._prompt(asked, vocabulary), targets)
                     break
 
     def _targets(
-        self, asked: list[Field], located: Located, page: int, words: range, vocabulary: Vocabulary
+        self, asked: list[Field], located: Located, window: Window, vocabulary: Vocabulary
     ) -> Iterator[int]:
         def said(field: Field, place: Place | None) -> list[int]:
             text = vocabulary.encode_words([place.text])[0] if place else []
@@ -66,23 +65,22 @@ class Extraction:
 
         for field in (own for own in asked if not own.group):
             # Totals come last, so of several spellings that one is likeliest to be the field's own.
-            here = [place for place in located.fields[field] if place.is_in(page, words)]
+            here = [
+                place for place in located.fields[field] if window.holds(place.page, place.words)
+            ]
             yield from said(field, here[-1] if here else None)
         for columns in lists_of(asked).values():
             for record in located.records:
                 places = [record.get(own) for own in columns]
-                if any(places) and all(own.is_in(page, words) for own in places if own):
+                if any(places) and all(window.holds(own.page, own.words) for own in places if own):
                     yield from itertools.chain(*map(said, columns, places))
 
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
         prompt, free = self._prompt(self.fields, vocabulary), [FREE] * (lengths.targets - 1)
-        return [
-            Example.of_window(document, page, words, prompt, pieces, free)
-            for page, words, pieces in window_pieces(document, vocabulary, lengths, prompt)
-            if words
-        ]
+        cut = Windows(document, vocabulary, lengths).after(prompt)
+        return [window.example(prompt, free) for window in cut if window.words]
 
     def choices(self, vocabulary: Vocabulary) -> None:
         return None
@@ -127,7 +125,7 @@ class Extraction:
         starts = [place for place, token in enumerate(tokens) if token in fields or token == EOS]
         for start, stop in itertools.pairwise(starts):  # What is cut off has no stop, and is lost.
             if tokens[start] in fields:
-                confidence = float(np.exp(decoded.log_probabilities[start + 1 : stop + 1].sum()))
+                confidence = decoded.probability_of(start + 1, stop + 1)
                 yield fields[tokens[start]], tokens[start + 1 : stop], confidence
 
     def _add_records(
@@ -193,9 +191,8 @@ def _judged(field: Field, true: str | None, found: Any) -> tuple[str | None, flo
     """The found value, in the label's own spelling if they agree, and its confidence."""
     if found is None:
         return None, 1.0
-    return true if true and field.comparable(true) == field.comparable(
-        found.plain
-    ) else found.plain, found.confidence
+    agrees = true and field.comparable(true) == field.comparable(found.plain)
+    return (true if agrees else found.plain), found.confidence
 
 
 def _key(columns: list[Field], record: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, unknown
-from udop_jax.objectives.example import FREE, Decoded, Example, Lengths
+from udop_jax.objectives.example import FREE, Choices, Decoded, Example, Lengths
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.pieces import Pieces
@@ -55,7 +55,10 @@ class Tagging:
         """Tag n is the token `<other_n>`."""
         return ["O", *(f"{place}-{label}" for label in self.labels for place in "BI")]
 
-    def choices(self, vocabulary: Vocabulary) -> list[int]:
+    def choices(self, vocabulary: Vocabulary) -> Choices:
+        return Choices.any_of(self._tokens(vocabulary))
+
+    def _tokens(self, vocabulary: Vocabulary) -> list[int]:
         return [vocabulary.added(f"<other_{number}>") for number in range(len(self.tags))]
 
     def __call__(
@@ -64,7 +67,7 @@ class Tagging:
         for entity in document.entities:
             if entity.label not in (None, *self.labels):
                 raise unknown(f"label in {document.name}:", str(entity.label), self.labels)
-        tokens = dict(zip(self.tags, self.choices(vocabulary), strict=True))
+        tokens = dict(zip(self.tags, self._tokens(vocabulary), strict=True))
         tags = [[tokens[tag] for tag in page] for page in bio_tags(document)]
         # Cutting a long page at other words each time keeps a small dataset from being memorised.
         overlap = rng.uniform(OVERLAP - 0.2, OVERLAP + 0.2)
@@ -106,7 +109,7 @@ class Tagging:
         results: Sequence[tuple[Example, Decoded]],
     ) -> list[TaggedWord]:
         """One tag for each word, from the window in which it lies furthest from an edge."""
-        names = dict(zip(self.choices(vocabulary), self.tags, strict=True))
+        names = dict(zip(self._tokens(vocabulary), self.tags, strict=True))
         best: dict[tuple[int, int], tuple[int, TaggedWord]] = {}
         for example, decoded in results:
             page, words = document.pages[example.page], example.words

@@ -10,6 +10,7 @@ from PIL import Image
 
 from udop_jax.documents.images import square
 from udop_jax.objectives.example import Example
+from udop_jax.objectives.locations import boxes_in
 from udop_jax.reports.pictures import veiled
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
@@ -80,12 +81,8 @@ def _words(example: Example, vocabulary: Vocabulary) -> Iterator[Mark]:
 
 
 def _spans(tokens: list[int], vocabulary: Vocabulary) -> Iterator[Mark]:
-    """A box for every four location tokens in a row."""
-    for kind, group in itertools.groupby(tokens, lambda token: _kind(token, vocabulary)):
-        run = list(group) if kind == "location" else []
-        for four in (run[start : start + 4] for start in range(0, len(run) - 3, 4)):
-            box = [vocabulary.coordinate(token) or 0.0 for token in four]
-            yield Mark(box, vocabulary.decode(four), "span")
+    for box, stop in boxes_in(tokens, vocabulary):
+        yield Mark(box.tolist(), vocabulary.decode(tokens[stop - 4 : stop]), "span")
 
 
 def _kind(token: int, vocabulary: Vocabulary) -> str:

@@ -103,7 +103,7 @@ def _pages(
             Mark((own.box / np.tile(page.size, 2)).tolist(), line.name, kinds[line.is_right])
             for line in lines
             for own in line.found
-            if own.page == number
+            if own.page == number and own.box
         ]
         yield _picture(page), [*_words(page), *marks]
 

@@ -6,13 +6,11 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from udop_jax.objectives.copying import Found
-
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class CsvPrinter:
-    """Each field has a column of values and one of confidences. A list is JSON in one cell."""
+    """Each field has columns for its value, confidence and text. A list is JSON in one cell."""
 
     def __init__(self) -> None:
         self._writer, self._has_header = csv.writer(sys.stdout, lineterminator="\n"), False
@@ -21,21 +19,20 @@ class CsvPrinter:
         row: dict[str, object] = {"file": file}
         for name, found in fields.items():
             if isinstance(found, list):
-                values = [{key: _value(own) for key, own in record.items()} for record in found]
+                values = [
+                    {key: own and own.value for key, own in record.items()} for record in found
+                ]
                 row[name] = json.dumps(values, ensure_ascii=False)
             else:
                 row |= {
-                    name: _value(found),
+                    name: found and found.value,
                     f"{name}_confidence": found and round(found.confidence, 4),
+                    f"{name}_text": found and found.text,
                 }
         if not self._has_header:
             self._writer.writerow(map(_as_text, row))
             self._has_header = True
         self._writer.writerow(map(_as_text, row.values()))
-
-
-def _value(found: Found | None) -> object:
-    return None if found is None else found.text if found.value is None else found.value
 
 
 def _as_text(cell: object) -> object:

@@ -160,4 +160,6 @@ class EvalJob(_ModelJob):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InferJob(EvalJob):
-    """A class of its own, so that gin can bind it apart from evaluation."""
+    """`submission` names a benchmark whose format is written too."""
+
+    submission: Literal["due", "docvqa"] | None

@@ -17,6 +17,7 @@ from udop_jax.errors import UdopError
 from udop_jax.folders import location, new_file
 from udop_jax.inference.predictor import open_engine
 from udop_jax.objectives.extraction import Extraction
+from udop_jax.reports import submissions
 from udop_jax.reports.fields import FieldReport
 from udop_jax.runner import hosts, partitioning, registry
 from udop_jax.runner.evaluation import Evaluation, Prediction
@@ -48,6 +49,10 @@ def evaluate(job: EvalJob, html: Path | None = None) -> list[dict[str, object]]:
             scores = evaluation.metrics(predictions)
         # With other labels than the model's, the Task's tag tokens would mean other things to it.
         record, taught = registry.records(name).get(name), evaluation.engine.model.manifest.tasks
+        if evaluation.task.predict_metric_fns and not scores:
+            raise UdopError(
+                f"{name} has no answers in its split '{evaluation.split}'; use `udop infer`"
+            )
         if record is None or not record.tokens_mean or record in taught.values():
             scores["loss"] = evaluation.loss()
         rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
@@ -59,11 +64,25 @@ def evaluate(job: EvalJob, html: Path | None = None) -> list[dict[str, object]]:
 
 
 def infer(job: InferJob) -> None:
-    """Writes each Task's predictions to `TASK-predict.jsonl`."""
+    """Writes each Task's predictions to `TASK-predict.jsonl`, and any `TASK-submission`."""
+    form, records = job.submission, registry.records(job.task)
+    for name in registry.rates(job.task) if form else ():
+        if form and (name not in records or records[name].kind not in submissions.KINDS[form]):
+            kinds = " or ".join(submissions.KINDS[form])
+            raise UdopError(f"a submission to {form} is of {kinds}, not of {name}")
     for evaluation in _evaluations(job):
-        file = location(job.output_dir) / f"{evaluation.task.name}-predict.jsonl"
-        count = sum(1 for _ in _written(evaluation.predictions(), file))
+        name, count, entries = evaluation.task.name, 0, []
+        file = location(job.output_dir) / f"{name}-predict.jsonl"
+        for each in _written(evaluation.predictions(), file):
+            count += 1
+            if form and (own := each.document):
+                entries.append(submissions.Entry(own.name, own.labels, each.prediction))
         _log.info("Wrote %d predictions to %s.", count, file)
+        if form and hosts.is_primary():
+            file = file.with_name(f"{name}-submission{submissions.SUFFIXES[form]}")
+            with new_file(file) as partial:
+                partial.write_text(submissions.submission(form, records[name].kind, entries))
+            _log.info("Wrote %s.", file)
 
 
 def _evaluations(job: EvalJob) -> list[Evaluation]:

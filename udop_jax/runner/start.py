@@ -73,6 +73,7 @@ def origin(job: TrainJob, checkpoint: Path | None) -> dict[str, object]:
     learns_vocabulary = job.vocabulary == TRAINED or not (job.initial_checkpoint or job.vocabulary)
     return {
         "INITIAL_CHECKPOINT_PATH": job.initial_checkpoint and job.initial_checkpoint.rstrip("/"),
+        "VOCABULARY": job.vocabulary if job.vocabulary in (TRAINED, EXTENDED) else None,
         "VOCABULARY_PIECES": job.vocabulary_pieces if learns_vocabulary else None,
     }
 

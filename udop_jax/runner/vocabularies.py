@@ -10,7 +10,7 @@ from udop_jax.runner import registry
 from udop_jax.runner.jobs import InspectJob, TrainJob
 from udop_jax.text.hugging_face import load_vocabulary
 from udop_jax.text.pieces import page_text
-from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
+from udop_jax.text.vocabulary import Vocabulary
 
 TRAINED, EXTENDED = "trained", "extended"
 
@@ -47,8 +47,7 @@ def check_spelling(job: TrainJob, vocabulary: Vocabulary) -> None:
     for task in registry.one_for_each_dataset(job.task, job.split):
         documents = itertools.islice(task.documents(job.split), _CHECKED_DOCUMENTS)
         words = [w for own in documents for page in own.pages for w in page.words if w.strip()]
-        pieces = zip(words, vocabulary.encode_words(words), strict=True)
-        lacking = [word for word, own in pieces if UNKNOWN in own]
+        lacking = vocabulary.cannot_spell(words)
         share = len(lacking) / max(len(words), 1)
         if share > _WARNED_ABOVE:
             message = (
@@ -78,5 +77,7 @@ def _texts(job: TrainJob | InspectJob) -> list[str]:
 
 def _texts_of(document: Document) -> Iterator[str]:
     yield from map(page_text, document.pages)
-    yield from (text for own in document.labels.queries for text in (own.question, *own.answers))
+    yield from (
+        text for own in document.labels.queries for text in (own.question, *(own.answers or ()))
+    )
     yield from (claim.text for claim in document.labels.claims)

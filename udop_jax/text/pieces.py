@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int
 
 from udop_jax.documents.document import Page
 from udop_jax.documents.geometry import union
-from udop_jax.documents.scripts import is_unspaced
+from udop_jax.documents.scripts import has_unspaced_letter
 from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
 
 _Boxes = Float32[np.ndarray, "pieces 4"]
@@ -60,10 +60,12 @@ def page_text(page: Page) -> str:
 
 
 def _unspaced_runs(page: Page) -> Iterator[range]:
-    if is_unspaced("".join(page.words)):
+    if has_unspaced_letter("".join(page.words)):
         starts = [*np.flatnonzero(~page.continues).tolist(), len(page.words)]
         runs = itertools.starmap(range, itertools.pairwise(starts))
-        yield from (run for run in runs if len(run) > 1 or is_unspaced(page.words[run.start]))
+        yield from (
+            run for run in runs if len(run) > 1 or has_unspaced_letter(page.words[run.start])
+        )
 
 
 def _by_offset(

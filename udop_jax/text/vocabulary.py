@@ -138,6 +138,10 @@ class Vocabulary:
         """Each word's pieces, at least one. A page's `<loc_1>` or `</s>` stays plain text."""
         return [self._encode_plain(word) or [UNKNOWN] for word in words]
 
+    def cannot_spell(self, words: Sequence[str]) -> list[str]:
+        """Those of the words that have a character which it lacks."""
+        return [word for word in words if UNKNOWN in self._encode_plain(word)]
+
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Plain text's pieces, and the characters at which each starts and ends."""
         found = self._processor.encode_as_offset_mapping(text.encode(errors="replace").decode())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from udop_jax.documents.annotated import Group
 from udop_jax.documents.labels import Claim, Labels, Query, Region
+from udop_jax.documents.synthetic.layouts import LAYOUTS
 
 _QUESTIONS = ("What is the {}?", "Which {} is given?")
 KEYS = ("amount", "customer", "date", "due_date", "item", "number", "total", "vendor")
@@ -31,6 +32,13 @@ def labels_of(
     for name, text in facts.items():
         stated = text if rng.random() < 0.5 else _altered(text, rng)
         claims.append(Claim(f"The {name} is {stated}.", stated == text))
+    for has in (True, False):
+        if keys := [key for key in KEYS if bool(fields[key]) == has]:
+            claims.append(Claim(f"It gives the {rng.choice(keys).replace('_', ' ')}.", has))
+    other = rng.choice([own for own in LAYOUTS if own != category])
+    claims += [
+        Claim(f"It is this kind of page: {own}.", own == category) for own in (category, other)
+    ]
     return Labels(category, tuple(regions), fields, queries=tuple(queries), claims=tuple(claims))
 
 
