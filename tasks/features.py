@@ -9,9 +9,11 @@ import seqio
 import tensorflow as tf
 
 from udop_jax.documents import synthetic
+from udop_jax.objectives.example import EMPTY_ARRAYS
 from udop_jax.tensorflow_bridge import call_numpy
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.hugging_face import load_vocabulary
-from udop_jax.text.vocabulary import EOS, UNKNOWN, Vocabulary
+from udop_jax.text.vocabulary import EOS, Vocabulary
 
 
 @functools.cache
@@ -23,13 +25,13 @@ def _offline_vocabulary() -> Vocabulary:
 class TaskVocabulary(seqio.Vocabulary):
     """Tasks are registered before a run knows its model, so the vocabulary is filled in later."""
 
-    _chosen: Vocabulary | None = None
+    _chosen: AnyVocabulary | None = None
 
-    def use(self, vocabulary: Vocabulary) -> None:
+    def use(self, vocabulary: AnyVocabulary) -> None:
         self._chosen = vocabulary
 
     @property
-    def current(self) -> Vocabulary:
+    def current(self) -> AnyVocabulary:
         return self._chosen or _offline_vocabulary()
 
     @property
@@ -38,7 +40,7 @@ class TaskVocabulary(seqio.Vocabulary):
 
     @property
     def unk_id(self) -> int:
-        return UNKNOWN
+        return self.current.unknown
 
     @property
     def _base_vocab_size(self) -> int:
@@ -65,16 +67,19 @@ OUTPUT_FEATURES = {
     "boxes": seqio.ContinuousFeature(dtype=tf.float32, rank=2),
     "image": seqio.ContinuousFeature(dtype=tf.string, rank=0),
     "targets": seqio.Feature(VOCABULARY),
-    "masked_patches": seqio.ContinuousFeature(dtype=tf.bool, rank=1, required=False),
-    "characters": seqio.ContinuousFeature(dtype=tf.int32, rank=1, required=False),
-    "character_boxes": seqio.ContinuousFeature(dtype=tf.float32, rank=2, required=False),
+} | {
+    name: seqio.ContinuousFeature(dtype=tf.as_dtype(own.dtype), rank=own.ndim, required=False)
+    for name, own in EMPTY_ARRAYS.items()
+    if name not in ("inputs", "boxes", "targets")
 }
 """An `Example`'s arrays, and its image as a file's bytes. What a Task does not use is empty."""
 
 
-def use_vocabulary(source: Vocabulary | str | os.PathLike[str]) -> None:
+def use_vocabulary(source: AnyVocabulary | str | os.PathLike[str]) -> None:
     """Sets the vocabulary from now on: that of a SentencePiece file, a model or a hub name.
 
     The commands do this themselves. Until it is set, Tasks use a small one that needs no download.
     """
-    VOCABULARY.use(source if isinstance(source, Vocabulary) else load_vocabulary(os.fspath(source)))
+    VOCABULARY.use(
+        source if isinstance(source, AnyVocabulary) else load_vocabulary(os.fspath(source))
+    )

@@ -1,6 +1,6 @@
 """The Mixtures of the paper's pretraining, and of its ablation of the objectives.
 
-Each dataset's share follows its number of training documents, as in one epoch over them all.
+Each dataset's share follows its number of training documents, however many examples each gives.
 IIT-CDIP's is parted equally among its objectives.
 """
 

@@ -46,6 +46,9 @@ class DocumentSource(seqio.DataSource):
     vocabulary_sample = 20_000
     """The documents that a vocabulary is learnt from."""
 
+    annotate: Callable[[Document], Document] = staticmethod(lambda document: document)
+    """A run may set it, to add what it has worked out of each document."""
+
     @property
     @abc.abstractmethod
     def description(self) -> Description: ...

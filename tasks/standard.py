@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import seqio
 
 from udop_jax.errors import UdopError
 from udop_jax.metrics.answers import accuracy, answer_scores, lookup_scores
+from udop_jax.metrics.codes import codebook_use
 from udop_jax.metrics.entities import entity_f1
 from udop_jax.metrics.fields import field_scores
 from udop_jax.metrics.key_values import key_value_scores
@@ -15,9 +16,11 @@ from udop_jax.metrics.regions import mean_average_precision
 from udop_jax.objectives import Objective, self_supervised
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Classification, Inference
+from udop_jax.objectives.encoder.pretraining import MASKED_TEXT, Pretraining
 from udop_jax.objectives.extraction import Extraction
 from udop_jax.objectives.key_values import KeyValues
 from udop_jax.objectives.layout_analysis import LayoutAnalysis
+from udop_jax.objectives.pictures import PageImages
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
 from udop_jax.objectives.text_lookup import TextLookup
@@ -25,12 +28,13 @@ from udop_jax.tasks.description import Description
 from udop_jax.tasks.sources import source_named
 from udop_jax.tasks.task import DocumentTask, add_task
 
-SELF_SUPERVISED = (
+SELF_SUPERVISED: tuple[Any, ...] = (
     self_supervised.JOINT_TEXT_LAYOUT,
     self_supervised.LAYOUT_MODELING,
     self_supervised.TEXT_RECOGNITION,
     ImageReconstruction(),
 )
+_OTHERS: tuple[Any, ...] = (self_supervised.MASKED_LANGUAGE, Pretraining(), MASKED_TEXT)
 
 
 class Family(NamedTuple):
@@ -84,10 +88,10 @@ def add_dataset_tasks(dataset: str, families: Iterable[str] | None = None) -> No
     """
     source = source_named(dataset)
     if f"{dataset}_pretrain" not in seqio.MixtureRegistry.names():
-        *pretraining, _ = (
-            add_task(f"{dataset}_{objective.kind}", objective, dataset=dataset).name
-            for objective in (*SELF_SUPERVISED, self_supervised.MASKED_LANGUAGE)
-        )
+        for own in (*SELF_SUPERVISED, *_OTHERS):
+            add_task(f"{dataset}_{own.kind}", own, dataset=dataset)
+        add_task(f"{dataset}_images", PageImages(), dataset=dataset, metric_fns=[codebook_use])
+        pretraining = [f"{dataset}_{own.kind}" for own in SELF_SUPERVISED]
         seqio.MixtureRegistry.add(f"{dataset}_pretrain", pretraining, default_rate=has_examples)
 
     def objective(family: str) -> Objective:

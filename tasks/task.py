@@ -11,6 +11,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.feed import Feed
 from udop_jax.documents.images import encoded
 from udop_jax.errors import UdopError
+from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
 from udop_jax.tasks import records
 from udop_jax.tasks.features import OUTPUT_FEATURES, VOCABULARY
@@ -27,7 +28,8 @@ _JOINED = {
         name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for name, x in EMPTY_ARRAYS.items()
     },
     "lengths": {name: tf.TensorSpec([None], tf.int64) for name in EMPTY_ARRAYS},
-    "image": tf.TensorSpec([None], tf.string),
+    "images": tf.TensorSpec([None], tf.string),
+    "image_numbers": tf.TensorSpec([None], tf.int64),
 }
 
 
@@ -47,7 +49,7 @@ class DocumentTask(seqio.Task):
         self._make_objective = make_objective
         self._annotation_order = annotation_order
         self._feed = feed
-        image_bytes = 3 * feed.image_size**2 if feed and feed.image_size else 1
+        image_bytes = feed.image_bytes if feed else 1
         shuffled = min(_SHUFFLED_BYTES // image_bytes, _SHUFFLED)
         super().__init__(
             name,
@@ -91,12 +93,13 @@ class DocumentTask(seqio.Task):
     def _apply_objective(
         self, dataset: tf.data.Dataset, sequence_length: Mapping[str, int] | None
     ) -> tf.data.Dataset:
-        objective, vocabulary, feed = self.objective, VOCABULARY.current, self._feed
+        vocabulary, feed, annotate = VOCABULARY.current, self._feed, self.source.annotate
+        objective = adapted(self.objective, vocabulary)
         limits = (sequence_length or {}).items()
         lengths = Lengths(**{name: own for name, own in limits if name in vars(Lengths())})
 
         def apply(seeded: tuple[Mapping[str, Any], tuple[int, int]]) -> dict[str, Any]:
-            document = self._ordered(records.from_record(seeded[0]))
+            document = self._ordered(annotate(records.from_record(seeded[0])))
             rng = np.random.default_rng([abs(int(part)) for part in seeded[1]])
             document = feed(document, rng) if feed else document
             examples = list(objective(document, vocabulary, lengths, rng))
@@ -136,6 +139,8 @@ def _fault(example: Example, lengths: Lengths, vocabulary_size: int) -> str | No
 
 
 def _joined(examples: Sequence[Example]) -> dict[str, Any]:
+    images = {id(example.image): example.image for example in examples}  # Windows share them.
+    numbers = {key: number for number, key in enumerate(images)}
     own = {name: [getattr(example, name) for example in examples] for name in EMPTY_ARRAYS}
     return {
         "arrays": {
@@ -143,7 +148,8 @@ def _joined(examples: Sequence[Example]) -> dict[str, Any]:
             for name, empty in EMPTY_ARRAYS.items()
         },
         "lengths": {name: np.array(list(map(len, rows)), np.int64) for name, rows in own.items()},
-        "image": np.array([encoded(example.image) for example in examples], object),
+        "images": np.array(list(map(encoded, images.values())), object),
+        "image_numbers": np.array([numbers[id(example.image)] for example in examples], np.int64),
     }
 
 
@@ -153,9 +159,9 @@ def _parted(joined: Mapping[str, Any]) -> tf.data.Dataset:
             name: joined["arrays"][name][tf.reduce_sum(lengths[:number]) :][: lengths[number]]
             for name, lengths in joined["lengths"].items()
         }
-        return arrays | {"image": joined["image"][number]}
+        return arrays | {"image": joined["images"][joined["image_numbers"][number]]}
 
-    return tf.data.Dataset.range(tf.size(joined["image"], tf.int64)).map(example)
+    return tf.data.Dataset.range(tf.size(joined["image_numbers"], tf.int64)).map(example)
 
 
 def add_task(

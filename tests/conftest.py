@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from tests import support
 from udop_jax.documents import synthetic
-from udop_jax.text.vocabulary import Vocabulary
+from udop_jax.text.encoder_vocabulary import EncoderVocabulary
+from udop_jax.text.vocabulary import Vocabulary, sentencepiece_proto
 
 settings.register_profile(
     "seeded",
@@ -40,6 +41,11 @@ def private_folders(tmp_path_factory):
 def vocabulary():
     texts = [" ".join(synthetic.page(seed).pages[0].words) for seed in range(60)]
     return Vocabulary.train(texts, 300)
+
+
+@pytest.fixture(scope="session")
+def encoder_vocabulary(vocabulary):
+    return EncoderVocabulary.from_sentencepiece(sentencepiece_proto(vocabulary.to_bytes()))
 
 
 @pytest.fixture(scope="session")

@@ -17,9 +17,10 @@ from udop_jax.datasets.formats import downloaded
 from udop_jax.datasets.gathering import Reader
 from udop_jax.documents.document import Document
 from udop_jax.folders import own_cache
-from udop_jax.models.udop.batch import Collator, Shape
+from udop_jax.models.padding import Shape
+from udop_jax.models.udop.batch import Collator
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
-from udop_jax.models.udop.weights import initial_weights
+from udop_jax.models.weights import initial_weights
 from udop_jax.objectives.example import Lengths
 from udop_jax.objectives.record import TaskRecord
 

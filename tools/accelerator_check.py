@@ -69,7 +69,7 @@ def ours(
     from udop_jax.checkpoints.model import Manifest
     from udop_jax.layers.mode import Mode
     from udop_jax.models.udop.config import UdopConfig
-    from udop_jax.models.udop.weights import initial_weights
+    from udop_jax.models.weights import initial_weights
 
     device, usual = jax.devices()[0], Mode()
     on_cpu, chip = device.platform == "cpu", chip_of(device.device_kind)

@@ -69,7 +69,7 @@ def main() -> None:
     print("| Task | Split | Model | Baseline |\n|---|---|---|---|")
     for mixture, split in (each.split(":", 1) for each in arguments.splits):
         for task in registry.tasks_with_split(mixture, split):
-            loss = Evaluation(engine, task, split, beams=1, use_cached=False).loss()
+            loss = Evaluation(engine, task, split, beams=1, use_cached=False).losses()["loss"]
             theirs = baseline(engine, task, split)
             print(f"| `{task.name}` | {split} | {loss:.3f} | {theirs:.3f} |", flush=True)
 

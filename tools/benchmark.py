@@ -44,14 +44,14 @@ VOCABULARY_SIZE = 33_201
 
 def export_weights(case: Case, folder: Path) -> None:
     from udop_jax.checkpoints.model import Manifest, Model
-    from udop_jax.checkpoints.to_pytorch import to_pytorch
+    from udop_jax.checkpoints.sources import export
     from udop_jax.models.udop.config import UdopConfig
-    from udop_jax.models.udop.weights import initial_weights
+    from udop_jax.models.weights import initial_weights
 
     small = UdopConfig(512, 8, 64, 2048, 6, 6, VOCABULARY_SIZE, vision_decoder=None)
     unused = Vocabulary.train(["a"], 200)  # The examples are ids already.
     manifest = Manifest(small, case.image_size, sides.LENGTHS)
-    to_pytorch(Model(manifest, unused, initial_weights(small, 0)), folder)
+    export(Model(manifest, unused, initial_weights(small, 0)), folder)
 
 
 def our_step(case: Case, folder: Path) -> sides.Step:
@@ -59,11 +59,12 @@ def our_step(case: Case, folder: Path) -> sides.Step:
 
     from udop_jax.checkpoints.model import Manifest
     from udop_jax.checkpoints.torch_names import from_torch
+    from udop_jax.checkpoints.udop_names import pairs
     from udop_jax.layers.mode import Mode
 
     manifest = Manifest.from_json(json.loads((folder / "config.json").read_bytes())["udop_jax"])
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
-    weights = from_torch(tensors, manifest.architecture)
+    weights = from_torch(tensors, pairs(manifest.architecture))
     return sides.our_training(manifest, Mode(), case.batch_size).start(weights)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from udop_jax.documents.datasets import FORMATS
+
 from udop_jax.fields.field import Field
 
 AMOUNTS = {

@@ -15,6 +15,7 @@ from udop_jax.documents import synthetic
 from udop_jax.inference.predictor import open_engine
 from udop_jax.layers.mode import Mode
 from udop_jax.objectives.example import Decoded
+from udop_jax.objectives.prompting import Prompting
 from udop_jax.runner import registry
 from udop_jax.text.vocabulary import EOS
 
@@ -40,6 +41,8 @@ def main() -> None:
     for name in engine.model.manifest.tasks:
         task = registry.find(name)
         family, (metric,) = task.objective, task.predict_metric_fns
+        if not isinstance(family, Prompting):
+            continue
         targets = collections.defaultdict(list)
         for page in seen:
             for example in family(page, vocabulary, lengths, np.random.default_rng(0)):

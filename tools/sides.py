@@ -63,7 +63,7 @@ def timed(step: Step, batch_size: int, seconds: float) -> tuple[list[float], flo
 
 def _collation(manifest: "Manifest", targets: int) -> Callable[[list[Example]], Any]:
     """To one shape, which holds the timed examples and more, as a fitted bucket would."""
-    from udop_jax.models.udop.batch import Shape
+    from udop_jax.models.padding import Shape
 
     sample = draw_examples(192, np.random.default_rng(0))
     longest = max(manifest.collator.shape(example).encoder for example in sample)
@@ -80,7 +80,7 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
     import jax
 
     from udop_jax.models.udop.flops import training_flops
-    from udop_jax.models.udop.weights import bind, weight_shapes
+    from udop_jax.models.weights import bind, weight_shapes
     from udop_jax.runner.optimizer import AdamW
     from udop_jax.runner.step import Loss, TrainState, TrainStep
 
@@ -110,7 +110,7 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
 
 def our_prediction(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compiled:
     from udop_jax.inference.engine import decode_batch
-    from udop_jax.models.udop.weights import weight_shapes
+    from udop_jax.models.weights import weight_shapes
 
     config, collate = manifest.architecture, _collation(manifest, NEW_TOKENS)
     free = np.full(NEW_TOKENS, FREE, np.int32)

@@ -12,7 +12,7 @@ class UdopError(ValueError):
 def unknown(kind: str, name: str, valid: Iterable[str]) -> UdopError:
     """An error for a misspelt name that offers the nearest valid one."""
     by_lower_case = {option.lower(): option for option in valid}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0)
     hint = f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
     return UdopError(f"unknown {kind} '{name}'{hint}")
 

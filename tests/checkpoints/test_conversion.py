@@ -10,11 +10,10 @@ import transformers
 
 import udop_jax as udop
 from tests import support
-from udop_jax.checkpoints.sources import convert, open_model
-from udop_jax.checkpoints.to_pytorch import to_pytorch
+from udop_jax.checkpoints.sources import convert, export, open_model
 from udop_jax.checkpoints.warm_start import warm_start
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.weights import bind
+from udop_jax.models.weights import bind
 from udop_jax.objectives import page_examples
 
 
@@ -24,14 +23,14 @@ def assert_same_weights(actual, expected):
 
 @pytest.fixture
 def exported(model, tmp_path):
-    to_pytorch(model, tmp_path / "hf")
+    export(model, tmp_path / "hf")
     return tmp_path / "hf"
 
 
 @pytest.mark.parametrize("paper_variant", [False, True])
 def test_a_round_trip_through_pytorch_changes_nothing(vocabulary, tmp_path, paper_variant):
     model = support.random_model(vocabulary, paper_variant=paper_variant)
-    to_pytorch(model, tmp_path / "hf")
+    export(model, tmp_path / "hf")
     theirs, report = transformers.UdopForConditionalGeneration.from_pretrained(
         tmp_path / "hf", output_loading_info=True
     )
@@ -48,7 +47,7 @@ def test_a_round_trip_through_pytorch_changes_nothing(vocabulary, tmp_path, pape
 
 
 def test_the_vision_decoder_survives_an_export_and_does_not_disturb_pytorch(painter, tmp_path):
-    to_pytorch(painter, tmp_path / "hf")
+    export(painter, tmp_path / "hf")
     _, report = transformers.UdopForConditionalGeneration.from_pretrained(
         tmp_path / "hf", output_loading_info=True
     )

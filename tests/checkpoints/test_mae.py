@@ -17,7 +17,7 @@ from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify, sine_positions, unpatchify
 from udop_jax.layers.pattern import Pattern
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
-from udop_jax.models.udop.weights import bind, initial_weights
+from udop_jax.models.weights import bind, initial_weights
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.reconstruction import ImageReconstruction
 

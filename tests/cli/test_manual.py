@@ -21,6 +21,7 @@ PAGES = [
     "fields",
     "languages",
     "supervised",
+    "layoutlmv3",
 ]
 SHORT = ["--gin.TRAIN_STEPS=5", "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
 
@@ -36,6 +37,9 @@ def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
         subprocess.run(
             [sys.executable, ROOT / "tools/invoices.py", "invoices", "--count=30"], check=True
         )
+    if page == "docs/layoutlmv3":
+        tool = ROOT / "tools/japanese_invoices.py"
+        subprocess.run([sys.executable, tool, "seikyu", "--count=30"], check=True)
     if page == "docs/prediction":
         for name in ("PRETRAINING", "FINE_TUNING"):
             (tmp_path / name).write_text(f"include '{getattr(demo, name)}'\nTRAIN_STEPS = 5")

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import read_all
-from udop_jax.models.udop.batch import Collator, Shape
-from udop_jax.models.udop.buckets import Buckets
+from udop_jax.models.buckets import Buckets
+from udop_jax.models.padding import Shape
+from udop_jax.models.udop.batch import Collator
 from udop_jax.objectives import Example, Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging

@@ -11,7 +11,7 @@ from udop_jax import Document
 from udop_jax.documents import synthetic
 from udop_jax.documents.images import square_pixels
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.weights import bind
+from udop_jax.models.weights import bind
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.runner.step import Loss

@@ -10,7 +10,7 @@ from udop_jax.documents import synthetic
 from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.flops import training_flops
-from udop_jax.models.udop.weights import bind, weight_shapes
+from udop_jax.models.weights import bind, weight_shapes
 from udop_jax.objectives import Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 

@@ -9,9 +9,10 @@ from udop_jax import Document
 from udop_jax.documents import synthetic
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
-from udop_jax.models.udop.batch import Collator, Shape
+from udop_jax.models.padding import Shape
+from udop_jax.models.udop.batch import Collator
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
-from udop_jax.models.udop.weights import bind, initial_weights
+from udop_jax.models.weights import bind, initial_weights
 from udop_jax.objectives import Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.runner.optimizer import AdamW

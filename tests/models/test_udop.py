@@ -11,13 +11,15 @@ from transformers import UdopForConditionalGeneration
 import udop_jax as udop
 from tests import support
 from tests.support import read_all
-from udop_jax.checkpoints.to_pytorch import to_pytorch
+from udop_jax.checkpoints.sources import export
 from udop_jax.checkpoints.torch_names import from_torch
+from udop_jax.checkpoints.udop_names import pairs
 from udop_jax.documents import synthetic
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.batch import Collator, Shape
-from udop_jax.models.udop.weights import bind
+from udop_jax.models.padding import Shape
+from udop_jax.models.udop.batch import Collator
+from udop_jax.models.weights import bind
 from udop_jax.objectives import Lengths, page_examples
 from udop_jax.runner.step import Loss
 
@@ -39,7 +41,7 @@ def example(model, document):
 
 def exported(vocabulary, folder, **options):
     model = support.random_model(vocabulary, **options)
-    to_pytorch(model, folder)
+    export(model, folder)
     return model
 
 
@@ -73,7 +75,7 @@ def test_gradients_are_those_of_transformers(vocabulary, tmp_path, size, image):
         name: (torch.zeros_like(p) if p.grad is None else p.grad).numpy()
         for name, p in theirs.named_parameters(remove_duplicate=False)
     }
-    expected = jax.tree.leaves(from_torch(gradients, config))
+    expected = jax.tree.leaves(from_torch(gradients, pairs(config)))
     for (path, actual), wanted in zip(jax.tree.leaves_with_path(ours), expected, strict=True):
         assert np.linalg.norm(actual - wanted) <= 1e-3 * np.linalg.norm(wanted), path
 

@@ -16,7 +16,7 @@ from udop_jax.documents import synthetic
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.placement import put
 from udop_jax.models.udop.config import UdopConfig, VisionEncoderConfig
-from udop_jax.models.udop.weights import bind, initial_weights
+from udop_jax.models.weights import bind, initial_weights
 from udop_jax.objectives import Lengths, self_supervised
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.runner import partitioning

@@ -3,7 +3,7 @@ import pytest
 
 from udop_jax import UdopError
 from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.weights import weight_shapes
+from udop_jax.models.weights import weight_shapes
 from udop_jax.runner.configuration import SHIPPED, config_text, parse_job
 from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, TrainJob
 

@@ -12,7 +12,7 @@ from tests.support import ROOT, SHORT_COMPILES
 from udop_jax import UdopError
 from udop_jax.layers.placement import Placement
 from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.weights import weight_shapes
+from udop_jax.models.weights import weight_shapes
 from udop_jax.runner import partitioning
 from udop_jax.runner.configuration import parse_job
 from udop_jax.runner.jobs import TrainJob

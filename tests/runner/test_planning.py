@@ -14,7 +14,7 @@ from udop_jax.cli.main import run
 from udop_jax.layers import mode as modes
 from udop_jax.layers.mode import Mode
 from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.weights import bind, weight_shapes
+from udop_jax.models.weights import bind, weight_shapes
 from udop_jax.objectives import Example
 from udop_jax.runner.chips import Pod, chip_of
 from udop_jax.runner.optimizer import AdamW

@@ -101,12 +101,12 @@ def test_a_save_that_finds_no_room_says_so_and_keeps_the_last_checkpoint(quick, 
 def test_sigterm_cuts_an_evaluation_short_and_the_next_run_makes_up_for_it(
     quick, tmp_path, monkeypatch, best_metric
 ):
-    def loss(self, most, whole=Evaluation.loss):
+    def loss(self, most, whole=Evaluation.losses):
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
         return whole(self, most)
 
-    monkeypatch.setattr(Evaluation, "loss", loss)
+    monkeypatch.setattr(Evaluation, "losses", loss)
     assert (
         run(
             quick(

@@ -18,12 +18,14 @@ RNG = np.random.default_rng(0)
 def test_the_loss_and_its_gradient_are_pytorchs():
     states, table = RNG.normal(size=(2, 3, 4)).astype("f"), RNG.normal(size=(9, 4)).astype("f")
     real = np.array([[1, 1, 1], [1, 0, 0]], bool)
-    batch = types.SimpleNamespace(draws=False, targets=RNG.integers(0, 9, (2, 3)), target_mask=real)
+    batch = types.SimpleNamespace(
+        scored={"text": real}, targets=RNG.integers(0, 9, (2, 3)), target_mask=real
+    )
 
     def ours(states, table):
         class Network:
-            def score(self, batch, mode):
-                return token_scores(states, table, jnp.asarray(batch.targets), mode.dtype)
+            def terms(self, batch, mode):
+                return {"text": token_scores(states, table, jnp.asarray(batch.targets), mode.dtype)}
 
         return Loss(z_loss=0.01, label_smoothing=0.1)(Network(), batch, Mode("float32"))[0]
 

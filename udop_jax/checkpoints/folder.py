@@ -19,11 +19,11 @@ from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.folders import absolute, is_remote, new_folder
 from udop_jax.models.protocol import Sharder
-from udop_jax.models.udop.weights import weight_shapes
+from udop_jax.models.weights import weight_shapes
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import Vocabulary
 
 MANIFEST = "config/model.json"
-VOCABULARY = "config/spiece.model"
 CHECKPOINT_PREFIX = "checkpoint"
 PROGRESS = "run/progress.json"
 COMMITTED, UNFINISHED = "commit_success.txt", ".orbax-checkpoint-tmp"
@@ -49,7 +49,7 @@ class Files(ocp.args.CheckpointArgs):
 def items(model: Model) -> dict[str, ocp.args.CheckpointArgs]:
     config = {
         Path(MANIFEST).name: json.dumps(model.manifest.to_json(), indent=2).encode(),
-        Path(VOCABULARY).name: model.vocabulary.sentencepiece_model,
+        model.vocabulary.file_name: model.vocabulary.to_bytes(),
     }
     own = config if jax.process_index() == 0 else {}
     return {"config": Files(own), "weights": ocp.args.StandardSave(model.weights)}
@@ -120,14 +120,22 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.from_json(json.loads((folder / MANIFEST).read_bytes()))
 
 
+def read_vocabulary(folder: Path, manifest: Manifest) -> AnyVocabulary:
+    file = folder / "config" / manifest.vocabulary_type.file_name
+    with reading(file, "a vocabulary"):
+        vocabulary = manifest.vocabulary_type.from_bytes(file.read_bytes())
+        if len(vocabulary) != getattr(manifest.architecture, "vocabulary_size", len(vocabulary)):
+            raise UdopError("not this model's vocabulary; the sizes differ")
+    return vocabulary
+
+
 def load_model(folder: Path, sharder: Sharder | None = None) -> Model:
-    if missing := [
-        name for name in (MANIFEST, VOCABULARY, "weights") if not (folder / name).exists()
-    ]:
+    kind = read_manifest(folder).vocabulary_type if (folder / MANIFEST).exists() else Vocabulary
+    parts = (MANIFEST, f"config/{kind.file_name}", "weights")
+    if missing := [name for name in parts if not (folder / name).exists()]:
         raise UdopError(f"{folder}: an incomplete model folder, without {' and '.join(missing)}")
-    manifest, vocabulary = read_manifest(folder), Vocabulary.from_file(folder / VOCABULARY)
-    if len(vocabulary) != manifest.architecture.vocabulary_size:
-        raise UdopError(f"{folder / VOCABULARY}: not this model's vocabulary; the sizes differ")
+    manifest = read_manifest(folder)
+    vocabulary = read_vocabulary(folder, manifest)
     shapes, device = weight_shapes(manifest.architecture), jax.local_devices()[0]
     own = (
         sharder(shapes) if sharder else jax.tree.map(lambda _: SingleDeviceSharding(device), shapes)

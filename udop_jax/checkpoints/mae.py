@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from udop_jax.checkpoints.from_pytorch import WEIGHT_PATTERNS, read_tensors
+from udop_jax.checkpoints.tensors import WEIGHT_PATTERNS, read_tensors
 from udop_jax.checkpoints.torch_names import CONVOLUTION, LINEAR, SAME, Tensors
 from udop_jax.checkpoints.warm_start import WarmStart, groups
 from udop_jax.documents.patches import PATCH_SIZE

@@ -10,12 +10,22 @@ from jaxtyping import Array
 
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError
+from udop_jax.models.architectures import Architecture, model_type
 from udop_jax.models.protocol import Sharder, Weights
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.weights import initial_weights
-from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
+from udop_jax.models.weights import initial_weights
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
+from udop_jax.text.vocabulary import ADDED_TOKENS
 
-_MAY_DIFFER = ("paper_variant", "vocabulary_size")
+_SIZES: tuple[str, ...] = (
+    "width",
+    "heads",
+    "head_size",
+    "feed_forward",
+    "layers",
+    "encoder_layers",
+    "decoder_layers",
+)
+_SIZES += ("vision_decoder", "vision_encoder")
 _CHARACTERS = "vision_decoder/character_embedding/table"
 _ADDED_TO_TOKENS = (
     "encoder/cell_embedding/",
@@ -35,37 +45,41 @@ class WarmStart:
 
 def warm_start(
     source: Model,
-    config: UdopConfig,
+    config: Architecture,
     seed: int,
     sharder: Sharder | None = None,
-    vocabulary: Vocabulary | None = None,
+    vocabulary: AnyVocabulary | None = None,
 ) -> WarmStart:
     """Fresh embeddings take the scale of the loaded tokens', which in T5 is some 20 times ours.
 
     `vocabulary` is the new model's, if it is not the source's.
     """
-    for name, theirs in vars(source.manifest.architecture).items():
-        ours = getattr(config, name)
-        if name not in _MAY_DIFFER and None not in (theirs, ours) and theirs != ours:
-            raise UdopError(f"its {name} is {theirs}, but MODEL's is {ours}")
-
+    check_sizes(source.manifest.architecture, config)
     loaded = traverse_util.flatten_dict(source.weights, sep="/")
     weights = traverse_util.flatten_dict(initial_weights(config, seed, sharder), sep="/")
-    tokens = loaded["token_embedding"]
-    mean, deviation = tokens.mean(axis=0), tokens.std(axis=0)
-    new = [path for path in weights if path not in loaded]
-    rows = _rows_by_text(source.vocabulary, len(tokens), vocabulary or source.vocabulary)
+    new, rows, deviation = [path for path in weights if path not in loaded], [], 1
+    if (tokens := loaded.get("token_embedding")) is not None:
+        mean, deviation = tokens.mean(axis=0), tokens.std(axis=0)
+        rows = _rows_by_text(source.vocabulary, len(tokens), vocabulary or source.vocabulary)
     for path, weight in weights.items():
         if path == "token_embedding":
-            weights[path] = _averaged(tokens, rows, mean + weight * deviation)
+            weights[path] = _averaged(tokens, rows, mean + weight / weight.std() * deviation)
+        elif path == "text_head/bias" and path in loaded:
+            weights[path] = _averaged(loaded[path][:, None], rows, weight[:, None])[:, 0]
         elif path == _CHARACTERS and path in loaded:  # A code point's row is its remainder.
             weights[path] = loaded[path][np.arange(len(weight)) % len(loaded[path])]
         elif path in loaded:
+            if loaded[path].shape != weight.shape:
+                raise UdopError(
+                    f"its {path} is {loaded[path].shape}, but MODEL's is {weight.shape}"
+                )
             weights[path] = loaded[path]
         elif path.startswith(_ADDED_TO_TOKENS):
             weights[path] = weight * deviation
         elif path == "vision_encoder/projection_norm/scale":  # Or it would drown the text's states.
             weights[path] = loaded["encoder/final_norm/scale"].copy()
+        elif path.startswith("image/joint_norm/"):  # So that it hardly changes the text at first.
+            weights[path] = loaded[path.replace("image/joint_", "text/")].copy()
 
     used = [path for path in loaded if path in weights]
     added = rows.count([])
@@ -81,19 +95,28 @@ def warm_start(
     return WarmStart(traverse_util.unflatten_dict(weights, sep="/"), frozenset(new), report)
 
 
-def _rows_by_text(old: Vocabulary, trained: int, new: Vocabulary) -> list[list[int]]:
+def check_sizes(source: Architecture, config: Architecture) -> None:
+    if type(source) is not type(config):
+        raise UdopError(f"it fits a {model_type(source)} model, but MODEL is {model_type(config)}")
+    for name in _SIZES:
+        theirs, ours = (getattr(own, name, None) for own in (source, config))
+        if None not in (theirs, ours) and theirs != ours:
+            raise UdopError(f"its {name} is {theirs}, but MODEL's is {ours}")
+
+
+def _rows_by_text(old: AnyVocabulary, trained: int, new: AnyVocabulary) -> list[list[int]]:
     """For each new token, the old one with its text, or else those that spell it, or none."""
     places = {text: place for place, text in enumerate(old.tokens[:trained])}
 
-    def rows(place: int, text: str) -> list[int]:
+    def rows(text: str) -> list[int]:
         if text in places:
             return [places[text]]
         spelt = old.encode_words([text.replace("▁", " ")])[0]
         if not text.startswith("▁") and old.tokens[spelt[0]] == "▁":
             spelt = spelt[1:]
-        return spelt if place < new.piece_count and UNKNOWN not in spelt else []
+        return spelt if text not in ADDED_TOKENS and old.unknown not in spelt else []
 
-    return [rows(place, text) for place, text in enumerate(new.tokens)]
+    return list(map(rows, new.tokens))
 
 
 def _averaged(table: Array, rows: list[list[int]], otherwise: Array) -> Array:

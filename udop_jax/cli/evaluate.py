@@ -1,4 +1,4 @@
-"""Score a model on a Task or Mixture. Prints one JSON line for each Task."""
+"""Score a model on a Task or Mixture, or compare several. Prints one JSON line for each."""
 
 import argparse
 import json
@@ -8,7 +8,12 @@ from udop_jax.cli import gin_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--html", type=Path, metavar="OUT", help="write a report of the fields")
+    parser.add_argument(
+        "--html",
+        type=Path,
+        metavar="OUT",
+        help="write a report of the fields, or of several models",
+    )
     gin_flags.add_arguments_for_hosts(parser)
 
 
@@ -19,8 +24,9 @@ def run(arguments: argparse.Namespace) -> None:
     with gin_flags.joined(arguments):
         job = gin_flags.job_on_all_hosts(EvalJob, arguments)
 
+        from udop_jax.runner.comparing import compare
         from udop_jax.runner.offline import evaluate
 
-        rows = evaluate(job, arguments.html)
+        rows = (compare if len(job.checkpoints) > 1 else evaluate)(job, arguments.html)
         for row in rows if is_primary() else ():
             print(json.dumps(row))

@@ -18,19 +18,32 @@ if TYPE_CHECKING:
 _FILES_AT_ONCE, _PAGES_AT_ONCE, _BYTES_AT_ONCE = 64, 256, 2**28
 
 
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"give {flag} only once; in Python, one model answers many")
+        setattr(namespace, self.dest, value)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a model folder, a MODEL_DIR, or a Hugging Face model")
     parser.add_argument("files", nargs="+", metavar="file", help="a PDF, image, OCR file or folder")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--fields", action="store_true", help="extract the fields that it learnt")
-    what.add_argument("--ask", metavar="QUESTION", help="answer a question")
+    what.add_argument("--ask", action=_Once, metavar="QUESTION", help="answer a question")
     what.add_argument("--classify", action="store_true", help="choose one of its classes")
-    what.add_argument("--verify", metavar="STATEMENT", help="say whether the document entails it")
-    what.add_argument("--locate", metavar="NAME", help="find the regions of a kind, such as table")
-    what.add_argument("--key", help="give the values of one key that it learnt")
-    what.add_argument("--find", metavar="TEXT", help="give these words' label and boxes")
+    what.add_argument(
+        "--verify", action=_Once, metavar="STATEMENT", help="say whether the document entails it"
+    )
+    what.add_argument(
+        "--locate", action=_Once, metavar="NAME", help="find the regions of a kind, such as table"
+    )
+    what.add_argument("--key", action=_Once, help="give the values of one key that it learnt")
+    what.add_argument(
+        "--find", action=_Once, metavar="TEXT", help="give these words' label and boxes"
+    )
     what.add_argument("--tags", action="store_true", help="label every word")
-    what.add_argument("--prompt", help="generate text in answer to this")
+    what.add_argument("--prompt", action=_Once, help="generate text in answer to this")
     add_source_arguments(parser)
     parser.add_argument("--csv", action="store_true", help="with --fields or --ask: print CSV")
     parser.add_argument("--html", type=Path, metavar="OUT", help="likewise: also write a report")

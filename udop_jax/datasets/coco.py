@@ -29,6 +29,8 @@ def read(path: Path) -> LabelFile:
     with reading(path, "COCO's JSON"):
         content = json.loads(path.read_bytes(), object_hook=_without_outlines)
         names = {str(own["id"]): str(own["name"]) for own in content["categories"]}
+        if len(names) < len(content["categories"]):
+            raise UdopError("two of its categories have one id")
         files = {str(own["id"]): own["file_name"] for own in content["images"]}
         if not files or len(files) < len(content["images"]):
             raise UdopError("two of its images have one id" if files else "lists no images")

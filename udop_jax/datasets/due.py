@@ -22,6 +22,7 @@ Annotations = Sequence[dict[str, Any]]
 _Listed = tuple[str, int, Labels]
 """A document's name, the byte at which its words start, and its labels."""
 
+_REPEATING_SHARE = 0.2  # Of the documents. Below it, one sure value scores better than all.
 _TOOLS = ("microsoft_cv", "djvu", "tesseract")  # The best first.
 _TYPES: dict[FieldType, str] = {
     "date": r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d+",
@@ -42,6 +43,8 @@ def list_questions(annotations: Annotations) -> Labels:
 
 def claims(annotations: Annotations) -> Labels:
     holds = {"0": False, "1": True}
+    if others := {own["value"] for each in annotations for own in each["values"]} - set(holds):
+        raise UdopError(f"a statement's value is '{min(others)}', where TabFact has 0 or 1")
     return Labels(
         claims=tuple(Claim(a["key"], holds[a["values"][0]["value"]]) for a in annotations)
     )
@@ -77,6 +80,7 @@ def _answers(values: Annotations) -> list[str]:
 
 def _query(annotation: dict[str, Any], answers: list[str], wants_list: bool = False) -> Query:
     own = annotation.get("metadata", {}).get("question_id", annotation.get("id"))
+    own = int(own) if str(own).isdecimal() else own
     return Query(annotation["key"], tuple(dict.fromkeys(answers)) or None, own, wants_list)
 
 
@@ -145,7 +149,11 @@ def _fields(documents: Sequence[Labels]) -> tuple[Field, ...]:
             for kind, form in _TYPES.items()
             if sum(bool(re.fullmatch(form, first)) for first, *_ in own) > len(own) / 2
         )
-        return Field(name, next(kinds, "text"), repeats=max(map(len, own)) > 1)
+        return Field(
+            name,
+            next(kinds, "text"),
+            repeats=sum(len(each) > 1 for each in own) > _REPEATING_SHARE * len(own),
+        )
 
     return (*(field(name, own) for name, own in sorted(values.items())), *columns)
 

@@ -117,6 +117,7 @@ def where_to_get(name: str) -> str:
 
 def downloaded(source: Path, name: str) -> Corpus:
     key = name.lower().replace("-", "_")
+    key = {"wtq": "wikitablequestions", "klc": "kleister_charity"}.get(key, key)
     if key not in FORMATS:
         raise unknown("format", name, FORMATS)
     if not source.is_dir():

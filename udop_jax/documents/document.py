@@ -29,13 +29,17 @@ class Entity:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Page:
-    """Words in reading order, with boxes in pixels of the upright page."""
+    """Words in reading order, with boxes in pixels of the upright page.
+
+    `image_codes` are an image tokenizer's, while a run that predicts them has the page.
+    """
 
     words: tuple[str, ...]
     boxes: geometry.Boxes
     lines: Int[np.ndarray, " words"]
     size: tuple[float, float]
     image: PageImage | None = dataclasses.field(default=None, repr=False)
+    image_codes: Int[np.ndarray, " patches"] | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_words(
@@ -64,7 +68,7 @@ class Page:
         if size is None or len(size) != 2 or not all(0 < side < math.inf for side in size):
             raise UdopError("a page needs an image, or a positive size=(width, height) in pixels")
         checked = geometry.checked_boxes(boxes, len(words), size)
-        numbers = geometry.find_lines(checked) if lines is None else np.asarray(lines, int)
+        numbers = geometry.find_segments(checked) if lines is None else np.asarray(lines, int)
         if numbers.shape != (len(words),):
             raise UdopError(f"expected {len(words)} line numbers, one for each word")
         return cls(tuple(words), checked, numbers, (float(size[0]), float(size[1])), page_image)
@@ -115,11 +119,16 @@ class Document:
         return self._reordered([geometry.reading_order(p.words, p.boxes) for p in self.pages])
 
     def in_annotation_order(self) -> Self:
-        """The words entity by entity, as papers score FUNSD and CORD. This hints at the labels."""
+        """Each entity as one line, in their order: papers' protocol, which hints at the labels."""
         orders: list[list[int]] = [[] for _ in self.pages]
-        for entity in self.entities:
+        lines = [page.lines + len(self.entities) for page in self.pages]
+        for number, entity in enumerate(self.entities):
             orders[entity.page] += entity.words
-        return self._reordered(
+            lines[entity.page][list(entity.words)] = number
+        pages = (
+            dataclasses.replace(p, lines=own) for p, own in zip(self.pages, lines, strict=True)
+        )
+        return dataclasses.replace(self, pages=tuple(pages))._reordered(
             [
                 list(dict.fromkeys([*order, *range(len(page.words))]))
                 for page, order in zip(self.pages, orders, strict=True)

@@ -25,6 +25,12 @@ class Feed:
     image_size: int | None
     jitter: float = 0.0
 
+    @property
+    def image_bytes(self) -> int:
+        """Of a page that has been fed, roughly. A PNG of one has about half a byte a pixel."""
+        size = self.image_size or 1
+        return size**2 // 2 if size >= _COMPRESSED_FROM else 3 * size**2
+
     def __call__(self, document: Document, rng: np.random.Generator) -> Document:
         if self.image_size is None:
             document = _with_images(document, lambda _: None)

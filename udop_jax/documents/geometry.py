@@ -14,6 +14,7 @@ Boxes = Float[np.ndarray, "words 4"]
 # OCR boxes overshoot the page now and then. Many that overshoot by far are on another scale.
 _FAR_OUTSIDE = 0.05
 _TOLERATED_SHARE = 0.1
+_WIDEST_SPACE = 1.2  # In heights of the words beside it.
 
 
 def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Boxes:
@@ -74,6 +75,17 @@ def find_lines(boxes: Boxes) -> Int[np.ndarray, " words"]:
         count += not level.size
     line_centres = np.bincount(lines, centres) / np.bincount(lines)
     return line_centres.argsort(kind="stable").argsort()[lines]
+
+
+def find_segments(boxes: Boxes) -> Int[np.ndarray, " words"]:
+    """Numbers lines as OCR has them: a wide gap, as between two cells of a row, starts another."""
+    rows = find_lines(boxes)
+    order = np.lexsort((boxes[:, 0], rows))
+    own, heights = boxes[order], (boxes[:, 3] - boxes[:, 1])[order]
+    is_apart = own[1:, 0] - own[:-1, 2] > _WIDEST_SPACE * np.maximum(heights[1:], heights[:-1])
+    numbers = np.zeros(len(boxes), int)
+    numbers[order[1:]] = np.cumsum(is_apart | (np.diff(rows[order]) > 0))
+    return numbers
 
 
 def reading_order(words: Sequence[str], boxes: Boxes) -> list[int]:

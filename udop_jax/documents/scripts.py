@@ -1,7 +1,7 @@
 """Scripts that put no spaces between words: Chinese, Japanese, Thai and Lao."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -25,6 +25,11 @@ def is_unspaced(text: str) -> bool:
 
 def has_unspaced_letter(text: str) -> bool:
     return bool(_HAS_LETTER.search(text))
+
+
+def clusters(text: str) -> Iterator[re.Match[str]]:
+    """Each character, with the accents and voicing marks that follow it."""
+    return re.finditer("(?s).[\u0300-\u036f\u3099\u309a\uff9e\uff9f]*", text)
 
 
 def continues(

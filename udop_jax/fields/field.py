@@ -75,6 +75,15 @@ class Field:
         whole = (c for c in self._candidates(page) if c.start <= span.start and span.end <= c.end)
         return min(whole, key=lambda own: own.end - own.start, default=span)
 
+    def nearest(self, span: Span, page: PageText) -> Span:
+        """The date or amount that shares the most with the span, if any does."""
+
+        def shared(own: Span) -> tuple[int, int]:
+            return min(own.end, span.end) - max(own.start, span.start), own.start - own.end
+
+        touching = (own for own in self._candidates(page) if shared(own)[0] > 0)
+        return max(touching, key=shared, default=span)
+
     def places(self, value: str, page: PageText) -> list[Span]:
         """Wherever the value is printed, in any spelling. Only text may be a little wrong."""
         if self.type == "text":

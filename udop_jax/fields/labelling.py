@@ -1,5 +1,6 @@
 """From a label file's rows to each document's labels, and the fields that its columns are."""
 
+import collections
 import dataclasses
 import datetime
 import re
@@ -61,6 +62,9 @@ def read_labels(path: Path, types: Sequence[str] = (), locale: str | None = None
         names = {name for row in rows for name in row.cells}
         if "question" in names and "answer" not in names:
             raise UdopError("has a column 'question', but none called 'answer'")
+        if "holds" in names and "statement" not in names:
+            raise UdopError("has a column 'holds', but none called 'statement'")
+        _spell_classes_alike(rows)
         if len(columns) > MAX_FIELDS:
             raise UdopError(f"has {len(columns)} fields; the limit is {MAX_FIELDS}")
         given = _given_types(types, [Field(name, group=group).path for group, name in columns])
@@ -78,6 +82,15 @@ def read_labels(path: Path, types: Sequence[str] = (), locale: str | None = None
                 file = _text(row.cells[FILE]) or ""
                 entries[file] = _joined(entries.get(file), _entry(row, readers))
         return LabelFile(tuple(fields), entries)
+
+
+def _spell_classes_alike(rows: list[Row]) -> None:
+    """`Invoice` and `invoice` are one class, under the commoner spelling."""
+    counts = collections.Counter(_text(row.cells.get("class")) or "" for row in rows)
+    usual = {folded(name): name for name, _ in reversed(counts.most_common())}
+    for row in rows:
+        if name := _text(row.cells.get("class")):
+            row.cells["class"] = usual[folded(name)]
 
 
 def _cells(row: Row) -> Iterator[tuple[str | None, str, Any]]:
@@ -253,4 +266,6 @@ def _joined(earlier: Entry | None, entry: Entry) -> Entry:
         queries=tuple(dict.fromkeys(one.queries + other.queries)),
         claims=tuple(dict.fromkeys(one.claims + other.claims)),
     )
+    if len({claim.text for claim in labels.claims}) < len(labels.claims):
+        raise UdopError("its statement has an earlier row, which says the opposite")
     return Entry(labels, agreed(earlier.split, entry.split), agreed(earlier.group, entry.group))

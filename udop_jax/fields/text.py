@@ -7,10 +7,11 @@ import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
 from rapidfuzz import fuzz
 
 from udop_jax.documents.document import Page
-from udop_jax.documents.scripts import is_unspaced
+from udop_jax.documents.scripts import clusters, is_unspaced
 
 _FUZZY_SCORE, _FUZZY_LENGTH = 85, 6
 
@@ -24,12 +25,14 @@ class Span(NamedTuple):
 
 def folded(text: str) -> str:
     """In lower case, with compatibility forms such as `１` made plain, and single spaces."""  # noqa: RUF002
+    if text.isascii():
+        return " ".join(text.lower().split())
     return " ".join("".join(piece for _, piece in _folded_pieces(text)).split())
 
 
 def _folded_pieces(text: str) -> Iterator[tuple[str, str]]:
-    """Each character, with the accents and voicing marks that follow it, and its folded form."""
-    for own in re.findall("(?s).[\u0300-\u036f\u3099\u309a\uff9e\uff9f]*", text):
+    """Each character, and its folded form."""
+    for own in map(re.Match.group, clusters(text)):
         yield own, own.lower() if own.isascii() else unicodedata.normalize("NFKC", own).casefold()
 
 
@@ -37,15 +40,22 @@ class PageText:
     """Words are joined by spaces, except in scripts that have none."""
 
     def __init__(
-        self, words: Sequence[str], among: range | None = None, unspaced: Container[int] = ()
+        self,
+        words: Sequence[str],
+        among: range | None = None,
+        unspaced: Container[int] = (),
+        line_starts: Container[int] = (),
     ) -> None:
-        """`unspaced` are more words that no space comes before."""
+        """`unspaced` are more words that no space comes before.
+
+        A line's end parts any words for matching, so that one value never runs into the next.
+        """
         self._pieces: list[tuple[int, str, str]] = []
         for number in range(len(words)) if among is None else among:
             word = " ".join(words[number].split())
-            follows = self._pieces and word and number not in unspaced
-            if follows and not is_unspaced(self._pieces[-1][1] + word[0]):
-                self._pieces.append((number, " ", " "))
+            if self._pieces and word and number not in unspaced:
+                space = "" if is_unspaced(self._pieces[-1][1] + word[0]) else " "
+                self._pieces += [(number, space, " ")] * (bool(space) or number in line_starts)
             self._pieces += [(number, *pair) for pair in _folded_pieces(word)]
         self.folded = "".join(piece for _, _, piece in self._pieces)
         self.indexes: dict[object, dict[str, list[Span]]] = {}  # Fields keep what they find here.
@@ -53,7 +63,8 @@ class PageText:
 
     @classmethod
     def of(cls, page: Page, among: range | None = None) -> Self:
-        return cls(page.words, among, set(page.continues.nonzero()[0].tolist()))
+        unspaced, ends = map(np.flatnonzero, (page.continues, np.diff(page.lines)))
+        return cls(page.words, among, set(unspaced.tolist()), set((ends + 1).tolist()))
 
     def _within(self, span: Span) -> list[tuple[int, str, str]]:
         first, last = (bisect.bisect(self._ends, place) for place in (span.start, span.end - 1))
@@ -65,6 +76,18 @@ class PageText:
     def words(self, span: Span) -> range:
         pieces = self._within(span)
         return range(pieces[0][0], pieces[-1][0] + 1)
+
+    def span_of(self, words: range) -> Span | None:
+        """None if they are all blank."""
+        first, stop = (
+            bisect.bisect_left(self._pieces, (own,)) for own in (words.start, words.stop)
+        )
+        first += first < stop and self._pieces[first][2] == " "
+        return (
+            Span(self._ends[first - 1] if first else 0, self._ends[stop - 1])
+            if first < stop
+            else None
+        )
 
     def matches(self, text: str, wildcard: tuple[str, str] | None = None) -> list[Span]:
         """Wherever the text stands whole, however it is spaced.

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -16,12 +17,16 @@ from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
+from udop_jax.layers.output import TokenScores
 from udop_jax.layers.patches import denormalised, unpatchify
-from udop_jax.models.protocol import Network, Weights
-from udop_jax.models.udop.batch import Batch, Shape
-from udop_jax.models.udop.config import UdopConfig
-from udop_jax.models.udop.weights import bind
+from udop_jax.models.architectures import Architecture
+from udop_jax.models.padding import Shape
+from udop_jax.models.protocol import Weights
+from udop_jax.models.udop.batch import Batch
+from udop_jax.models.weights import bind
+from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.example import Choices, Decoded, Example, Question
+from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 from udop_jax.text.vocabulary import EOS
 
 MAX_BEAMS = 64
@@ -34,7 +39,7 @@ Answer = TypeVar("Answer")
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
-def _score(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> Array:
+def _score(weights: Weights, batch: Batch, config: Architecture, mode: Mode) -> Array:
     return mode.placement.constrain(bind(config, weights).score(batch, mode).log_probability)
 
 
@@ -43,13 +48,12 @@ def decode_batch(
     weights: Weights,
     batch: Batch,
     choices: Choices | None,
-    config: UdopConfig,
+    config: Architecture,
     mode: Mode,
     beams: int,
 ) -> tuple[Array, Array]:
     template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
-    network: Network = bind(config, weights)
-    next_token, cache = network.start_decoding(
+    next_token, cache = bind(config, weights).start_decoding(
         batch.inputs,
         beams,
         template.shape[1],
@@ -60,9 +64,29 @@ def decode_batch(
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
-def _draw(weights: Weights, batch: Batch, config: UdopConfig, mode: Mode) -> tuple[Array, Array]:
+def _draw(weights: Weights, batch: Batch, config: Architecture, mode: Mode) -> tuple[Array, Array]:
     drawing = bind(config, weights).draw(batch, mode)
     return mode.placement.constrain((unpatchify(denormalised(drawing.patches)), drawing.errors))
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode", "method"))
+def _call(weights: Weights, batch: Any, config: Architecture, mode: Mode, method: str) -> Array:
+    return mode.placement.constrain(getattr(bind(config, weights), method)(batch, mode))
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode"))
+def _sums(weights: Weights, batch: Any, config: Architecture, mode: Mode) -> dict[str, Array]:
+    def of_rows(term: TokenScores | Array, real: Array) -> Array:
+        parts = (
+            [-term.log_probability, term.is_right]
+            if isinstance(term, TokenScores)
+            else [term, real * np.nan]
+        )
+        rows = (jax.numpy.where(real, own, 0).reshape(len(real), -1) for own in (real, *parts))
+        return jax.numpy.stack([own.sum(axis=1) for own in rows], axis=1)
+
+    terms = bind(config, weights).terms(batch, mode).items()
+    return mode.placement.constrain({name: of_rows(own, batch.scored[name]) for name, own in terms})
 
 
 class Drawn(NamedTuple):
@@ -94,46 +118,67 @@ class Engine:
         """Examples or documents to take at a time: enough to sort into even batches."""
         return max(_FEWEST_AT_ONCE, 8 * self.mode.placement.parts("batch"))
 
-    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        """The log-probability of each target token."""
-        results = {}
-        for places, batch in self._batches(examples, beams=1):
-            rows = _score(self.model.weights, batch, self.model.manifest.architecture, self.mode)
-            for place, row in zip(places, np.asarray(rows), strict=False):
-                results[place] = row[: len(examples[place].targets)]
+    def _run(
+        self, function: Callable[..., Any], examples: Sequence[Example], beams: int = 1, **more: Any
+    ) -> list[Any]:
+        """Each example's row of the function's arrays."""
+        model, results = self.model, {}
+        for places, batch in self._batches(examples, beams):
+            config = model.manifest.architecture
+            rows = jax.device_get(
+                function(model.weights, batch, config=config, mode=self.mode, **more)
+            )
+            for row, place in enumerate(places):
+                results[place] = jax.tree.map(operator.itemgetter(row), rows)
         return [results[place] for place in range(len(examples))]
 
+    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """The log-probability of each target token."""
+        pairs = zip(examples, self._run(_score, examples), strict=True)
+        return [row[: len(example.targets)] for example, row in pairs]
+
+    def sums(self, examples: Sequence[Example]) -> dict[str, np.ndarray]:
+        """For each term of the loss: its places, their loss, and those that are right, or NaN."""
+        totals: dict[str, np.ndarray] = {}
+        for row in self._run(_sums, examples):
+            totals |= {name: totals.get(name, 0) + own.astype(float) for name, own in row.items()}
+        return totals
+
+    def predict(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """An encoder's logits, or an image tokenizer's codes."""
+        return self._run(_call, examples, method="predict")
+
     def draw(self, examples: Sequence[Example]) -> list[Drawn]:
-        results = {}
-        for places, batch in self._batches(examples, beams=1):
-            outputs = _draw(self.model.weights, batch, self.model.manifest.architecture, self.mode)
-            for place, pixels, errors in zip(places, *jax.device_get(outputs), strict=False):
-                results[place] = Drawn(
-                    Image.fromarray(pixels), errors[examples[place].masked_patches]
-                )
-        return [results[place] for place in range(len(examples))]
+        pairs = zip(examples, self._run(_draw, examples), strict=True)
+        return [
+            Drawn(Image.fromarray(pixels), errors[own.masked_patches])
+            for own, (pixels, errors) in pairs
+        ]
+
+    def pictures(self, examples: Sequence[Example]) -> list[Image.Image]:
+        """What UDOP draws of masked patches, or an image tokenizer of its codes."""
+        if examples[0].draws:
+            return [drawn.image for drawn in self.draw(examples)]
+        return list(map(Image.fromarray, self._run(_call, examples, method="picture")))
 
     def decode(
         self, examples: Sequence[Example], choices: Choices | None, beams: int
     ) -> list[Decoded]:
         """Fills the `FREE` places of each example's target."""
-        if not 1 <= beams <= MAX_BEAMS:
-            raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams}")
-        config = self.model.manifest.architecture
-        results = {}
-        for places, batch in self._batches(examples, beams):
-            outputs = decode_batch(self.model.weights, batch, choices, config, self.mode, beams)
-            for place, tokens, scores in zip(places, *jax.device_get(outputs), strict=False):
-                end = [*tokens.tolist(), EOS].index(EOS) + 1
-                results[place] = Decoded(tokens[:end], scores[:end])
-        return [results[place] for place in range(len(examples))]
+        if beams not in range(1, MAX_BEAMS + 1):
+            raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams!r}")
+        search, results = functools.partial(decode_batch, choices=choices, beams=beams), []
+        for tokens, scores in self._run(search, examples, beams):
+            end = [*tokens.tolist(), EOS].index(EOS) + 1
+            results.append(Decoded(tokens[:end], scores[:end]))
+        return results
 
     def answers(
         self, question: Question[Answer], documents: Iterable[Document], beams: int
     ) -> Iterator[tuple[Document, Answer]]:
         """Each document with its answer, holding only a bounded number in memory."""
         vocabulary, lengths = self.model.vocabulary, self.model.manifest.lengths
-        remaining = iter(documents)
+        remaining, question = iter(documents), adapted(question, vocabulary)
         while True:
             chunk, flat = [], list[Example]()
             for document in itertools.islice(remaining, self.chunk_size):
@@ -143,20 +188,22 @@ class Engine:
                     break
             if not chunk:
                 return
-            decoded = iter(self.decode(flat, question.choices(vocabulary), beams))
+            decoded: Iterator[Any]
+            if isinstance(vocabulary, EncoderVocabulary):
+                decoded = iter(self.predict(flat))
+            else:
+                decoded = iter(self.decode(flat, question.choices(vocabulary), beams))
             for document, own in chunk:
                 results = [(query, next(decoded)) for query in own]
                 yield document, question.answer(document, vocabulary, results)
 
-    def _batches(
-        self, examples: Sequence[Example], beams: int
-    ) -> Iterator[tuple[list[int], Batch]]:
+    def _batches(self, examples: Sequence[Example], beams: int) -> Iterator[tuple[list[int], Any]]:
         """Batches of similar length, longest first. Repeats of the last example fill them up."""
         collator = self.model.manifest.collator
         devices = self.mode.placement.parts("batch")
         shapes = [collator.shape(example) for example in examples]
         order = sorted(range(len(examples)), key=lambda place: -shapes[place].encoder)
-        beside_text = self.model.manifest.lengths.patches * collator.dual
+        beside_text = collator.positions_beside
         start = 0
         while start < len(order):
             length = _padded(shapes[order[start]].encoder)

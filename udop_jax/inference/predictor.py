@@ -18,7 +18,9 @@ from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.placement import put
+from udop_jax.models.architectures import model_type
 from udop_jax.models.protocol import Sharder
+from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Chosen, Classification, Inference
 from udop_jax.objectives.copying import Found
@@ -32,6 +34,7 @@ from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.redrawing import Redrawing
 from udop_jax.objectives.tagging import TaggedWord, Tagging
 from udop_jax.objectives.text_lookup import FoundText, TextLookup
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -78,7 +81,7 @@ class Predictor:
         return self._engine.model.manifest
 
     @property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> AnyVocabulary:
         return self._engine.model.vocabulary
 
     @_for_one_or_many
@@ -89,6 +92,7 @@ class Predictor:
 
         Of a long document's windows, the one with the most confident answer wins.
         """
+        self._decoders_vocabulary()
         return self._answers(Generation(prompt, max_tokens), document, beams)
 
     @_for_one_or_many
@@ -160,9 +164,10 @@ class Predictor:
 
         Of a long document's windows, the one in which the target is likeliest counts.
         """
-        targets = self.vocabulary.encode(target)
+        vocabulary = self._decoders_vocabulary()
+        targets = vocabulary.encode(target)
         windows = [
-            page_examples(each, self.vocabulary, self.manifest.lengths, prompt, lambda *_: targets)
+            page_examples(each, vocabulary, self.manifest.lengths, prompt, lambda *_: targets)
             for each in document
         ]
         scores = iter(self._engine.score([window for own in windows for window in own]))
@@ -194,11 +199,16 @@ class Predictor:
         if not (tasks and manifest.image_size):
             raise UdopError("this model cannot draw: it was not trained for image_reconstruction")
         redrawing = Redrawing(change, tasks[0].prompt, manifest.image_size, keep)
-        queries = redrawing.queries(self.vocabulary, manifest.lengths)
+        queries = redrawing.queries(self._decoders_vocabulary(), manifest.lengths)
         images = [drawn.image for drawn in self._engine.draw(queries)]
         pages = list(document.pages)
         pages[page - 1] = redrawing.answer(list(zip(queries, images, strict=True)))
         return Document(tuple(pages), document.name)
+
+    def _decoders_vocabulary(self) -> Vocabulary:
+        if not isinstance(config := self.manifest.architecture, UdopConfig):
+            raise UdopError(f"a {model_type(config)} model has no decoder, so it writes no text")
+        return self._engine.model.vocabulary
 
     def _taught(self, family: Family, task: str | None) -> Family:
         return family.as_taught(self.manifest.task(family.kind, task))
@@ -240,7 +250,7 @@ def open_engine(
 ) -> Engine:
     """The sizes are those of `Manifest.resized`. A mode that has a mesh needs a `sharder`."""
     model = open_model(source, sharder)
-    if "horizontal_bias" not in model.weights["encoder"]:
+    if "decoder" in model.weights and "horizontal_bias" not in model.weights["encoder"]:
         raise UdopError(
             f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
         )

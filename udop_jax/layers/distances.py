@@ -22,9 +22,11 @@ def _distance_buckets(distance: Int[Array, "*shape"], count: int, limit: int) ->
     return sum((distance >= start for start in starts), jnp.minimum(distance, exact))
 
 
-def signed_buckets(offset: Int[Array, "*shape"], limit: int) -> Int[Array, "*shape"]:
+def signed_buckets(
+    offset: Int[Array, "*shape"], limit: int, count: int = BUCKETS
+) -> Int[Array, "*shape"]:
     """For key minus query, in both directions."""
-    half = BUCKETS // 2
+    half = count // 2
     return half * (offset > 0) + _distance_buckets(abs(offset), half, limit)
 
 

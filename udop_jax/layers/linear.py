@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Float32
@@ -48,6 +49,16 @@ _product.defvjp(_product_forward, _product_backward)
 
 def normal(rngs: nnx.Rngs, shape: tuple[int, ...], deviation: float) -> nnx.Param:
     return nnx.Param(jax.random.normal(rngs.params(), shape) * deviation)
+
+
+def smooth(rngs: nnx.Rngs, shape: tuple[int, int], deviation: float) -> nnx.Param:
+    """A table whose neighbouring rows are alike, so what is learnt at one place holds near it.
+
+    With independent rows, a small dataset would see most of them only a few times.
+    """
+    phases = np.outer(np.linspace(0, np.pi, shape[0]), np.geomspace(1, 128, 16))
+    waves = np.hstack([np.sin(phases), np.cos(phases)]) / 4
+    return nnx.Param(waves @ normal(rngs, (32, shape[1]), deviation)[...])
 
 
 class Linear(nnx.Module):

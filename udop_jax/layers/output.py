@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Float32, Int
+from jaxtyping import Array, Bool, Float, Float32, Int
 
 from udop_jax.layers.linear import contract
 
@@ -24,11 +24,24 @@ class TokenScores(NamedTuple):
     def log_probability(self) -> _PerToken:
         return self.target_logit - self.log_total
 
+    @property
+    def is_right(self) -> Bool[Array, "*batch"]:
+        return self.target_logit == self.top_logit
+
 
 def logits(
     states: Float[Array, "*batch width"], embedding: Float[Array, "tokens width"], dtype: str
 ) -> Float32[Array, "*batch tokens"]:
     return contract("...w,tw->...t", states.astype(dtype), embedding.astype(dtype))
+
+
+def scores_of(
+    values: Float32[Array, "*batch choices"], labels: Int[Array, "*batch"]
+) -> TokenScores:
+    """From logits, of which those that are ruled out are minus infinity."""
+    target = jnp.take_along_axis(values, jnp.maximum(labels, 0)[..., None], axis=-1)[..., 0]
+    mean = values.mean(axis=-1, where=jnp.isfinite(values))
+    return TokenScores(target, jax.nn.logsumexp(values, axis=-1), mean, values.max(axis=-1))
 
 
 def token_scores(

@@ -1,4 +1,4 @@
-"""Pre-norm encoder and decoder layers, as in T5 and in the vision transformer."""
+"""The layers of T5, of the vision transformer and of BERT."""
 
 import dataclasses
 import functools
@@ -25,18 +25,21 @@ _KEPT_BY_POLICY = {"keep_attention": [blockwise.RESULT], "full": []}
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """What sets one kind of pre-norm transformer apart from another."""
+    """What sets one kind of transformer apart from another."""
 
     norm: type[RMSNorm]
     activation: Callable[[Array], Array]
     biased: bool
     scales_scores: bool
+    drops_hidden_units: bool = False
 
 
-T5 = Family(RMSNorm, jax.nn.relu, biased=False, scales_scores=False)
+T5 = Family(RMSNorm, jax.nn.relu, biased=False, scales_scores=False, drops_hidden_units=True)
 VIT = Family(
     LayerNorm, functools.partial(jax.nn.gelu, approximate=False), biased=True, scales_scores=True
 )
+BERT = VIT
+"""It differs only in where its norms are."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,13 +113,14 @@ class Attention(nnx.Module):
 
 class FeedForward(nnx.Module):
     def __init__(self, shape: LayerShape, rngs: nnx.Rngs) -> None:
-        self.activation = shape.family.activation
+        self.family = shape.family
         self.expand = Linear(shape.width, shape.feed_forward, rngs, biased=shape.family.biased)
         self.reduce = Linear(shape.feed_forward, shape.width, rngs, biased=shape.family.biased)
 
     def __call__(self, x: States, mode: Mode) -> States:
         hidden = mode.placement.constrain(self.expand(x, mode.dtype), "batch", None, "feed_forward")
-        output = self.reduce(self.activation(mode.dropout(hidden)), mode.dtype)
+        hidden = mode.dropout(hidden) if self.family.drops_hidden_units else hidden
+        output = self.reduce(self.family.activation(hidden), mode.dtype)
         return mode.placement.constrain(output, "batch")
 
 
@@ -131,6 +135,19 @@ class EncoderLayer(nnx.Module):
         queries, source = self.attention.queries_keys_values(self.attention_norm(x), mode)
         x += mode.dropout(self.attention(queries, source, pattern, mode))
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode))
+
+
+class PostNormLayer(nnx.Module):
+    def __init__(self, shape: LayerShape, epsilon: float, rngs: nnx.Rngs) -> None:
+        self.attention = Attention(shape, rngs)
+        self.attention_norm = shape.family.norm(shape.width, epsilon)
+        self.feed_forward = FeedForward(shape, rngs)
+        self.feed_forward_norm = shape.family.norm(shape.width, epsilon)
+
+    def __call__(self, x: States, pattern: Pattern, mode: Mode) -> States:
+        queries, source = self.attention.queries_keys_values(x, mode)
+        x = self.attention_norm(x + mode.dropout(self.attention(queries, source, pattern, mode)))
+        return self.feed_forward_norm(x + mode.dropout(self.feed_forward(x, mode)))
 
 
 class DecoderLayer(nnx.Module):

@@ -23,14 +23,13 @@ def key_value_scores(
     counts: dict[str, np.ndarray] = {}
     for true, found in zip(targets, predictions, strict=True):
         for key, values in true.items():
-            if everything := [*values, *found[key]]:
+            if everything := [*values, *found.get(key, ())]:
                 is_plain = "" in everything[0]
                 name, same = ("f1", operator.eq) if is_plain else ("group_anls", _is_near)
-                own = _matched(values, found[key], same), sum(map(len, everything))
+                own = _matched(values, found.get(key, ()), same), sum(map(len, everything))
                 counts[name] = counts.get(name, np.zeros(2)) + own
-    return {name: float(2 * right / total) for name, (right, total) in counts.items()} or {
-        "f1": 0.0
-    }
+    scores = {name: float(2 * right / total) for name, (right, total) in counts.items()}
+    return scores or ({"f1": 1.0} if any(targets) else {})  # With every key rightly absent.
 
 
 def _matched(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from udop_jax.documents.document import Document
 from udop_jax.fields.field import Field
-from udop_jax.objectives.copying import Found, likeliest_window, said
+from udop_jax.objectives.copying import Found, likeliest_windows, said
 from udop_jax.objectives.example import Window
 from udop_jax.objectives.prompting import Prompting, Replies
 from udop_jax.text.vocabulary import Vocabulary
@@ -30,11 +30,13 @@ class Answering(Prompting[Found | None]):
         query = document.labels.queries[number]
         if query.answers is None:
             return None
-        texts = [_printed(query.answers, window) for window in windows]
-        if query.answers and not any(texts):
-            place = likeliest_window(f"{query.question} {query.answers[0]}", windows)
-            texts[place] = query.answers[0]
-        return [vocabulary.encode_words([text])[0] if text else [] for text in texts]
+        targets: list[list[int]] = [[] for _ in windows]
+        if query.answers:
+            texts = [_printed(query.answers, window) for window in windows]
+            clue = f"{query.question} {query.answers[0]}"
+            for place in likeliest_windows(clue, windows, list(map(bool, texts))):
+                targets[place] = vocabulary.encode_words([texts[place] or query.answers[0]])[0]
+        return targets
 
     def read(self, subject: str, replies: Replies, vocabulary: Vocabulary) -> Found | None:
         """The most confident answer that is not empty."""

@@ -37,6 +37,12 @@ class Classification(Prompting[Chosen]):
     def true_labels(self, document: Document) -> list[str | None]:
         return [document.labels.category]
 
+    def known_label(self, document: Document, number: int) -> str | None:
+        label = self.true_labels(document)[number]
+        if label is not None and label not in self.labels:
+            raise unknown(f"label of {document.name}:", label, self.labels)
+        return label
+
     def _spellings(self, vocabulary: Vocabulary) -> dict[tuple[int, ...], str]:
         spellings: dict[tuple[int, ...], str] = {}
         for label, tokens in zip(self.labels, vocabulary.encode_words(self.labels), strict=True):
@@ -53,11 +59,8 @@ class Classification(Prompting[Chosen]):
     def targets(
         self, document: Document, number: int, windows: Sequence[Window], vocabulary: Vocabulary
     ) -> list[list[int]] | None:
-        if (label := self.true_labels(document)[number]) is None:
-            return None
-        if label not in self.labels:
-            raise unknown(f"label of {document.name}:", label, self.labels)
-        return vocabulary.encode_words([label]) * len(windows)
+        label = self.known_label(document, number)
+        return None if label is None else vocabulary.encode_words([label]) * len(windows)
 
     def read(self, subject: str, replies: Replies, vocabulary: Vocabulary) -> Chosen:
         labels, votes = self._spellings(vocabulary), collections.defaultdict[str, float](float)

@@ -5,12 +5,16 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
+import numpy as np
+
 from udop_jax.documents.document import Document
 from udop_jax.documents.geometry import union
 from udop_jax.fields.field import Field, plain_amount
 from udop_jax.fields.text import PageText, Span, folded
 from udop_jax.objectives.example import Window
 from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
+
+_MOST_WINDOWS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,8 +86,18 @@ def said(
     return dataclasses.replace(found, value=found.text if UNKNOWN in tokens else written)
 
 
-def likeliest_window(text: str, windows: Sequence[Window]) -> int:
-    """For an answer that is printed nowhere: the first with the most of the text's words."""
-    wanted = set(re.findall(r"\w+", folded(text)))
-    shared = [len(wanted.intersection(re.findall(r"\w+", own.text.folded))) for own in windows]
-    return shared.index(max(shared))
+def likeliest_windows(
+    text: str, windows: Sequence[Window], is_printed: Sequence[bool]
+) -> list[int]:
+    """Those to teach an answer in: of those that print it, the few with most of the text's words.
+
+    A short answer is printed in many by chance. One that is printed nowhere gets one window.
+    """
+    wanted, printing = set(re.findall(r"\w+", folded(text))), np.flatnonzero(is_printed).tolist()
+
+    def lacking(place: int) -> int:
+        return len(wanted.difference(re.findall(r"\w+", windows[place].text.folded)))
+
+    if 0 < len(printing) <= _MOST_WINDOWS:
+        return printing
+    return sorted(printing or range(len(windows)), key=lacking)[: _MOST_WINDOWS if printing else 1]

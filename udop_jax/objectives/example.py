@@ -16,6 +16,7 @@ from udop_jax.errors import UdopError
 from udop_jax.fields.text import PageText
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
@@ -33,8 +34,19 @@ EMPTY_ARRAYS: Mapping[str, np.ndarray] = {
     "masked_patches": np.zeros(0, bool),
     "characters": np.zeros(0, np.int32),
     "character_boxes": np.zeros((0, 4), np.float32),
+    "tags": np.zeros(0, np.int32),
+    "unknown_tags": np.zeros(0, bool),
+    "category": np.zeros(0, np.int32),
+    "span": np.zeros(0, np.int32),
+    "hidden_tokens": np.zeros(0, np.int32),
+    "image_codes": np.zeros(0, np.int32),
+    "alignments": np.zeros(0, np.int32),
 }
 """The name, type and trailing shape of each of an example's arrays."""
+
+
+def _empty(name: str) -> Any:
+    return dataclasses.field(default_factory=EMPTY_ARRAYS[name].view)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,19 +84,23 @@ class Example:
     page: int = 0
     words: range = range(0)
     subject: int = 0
-    masked_patches: Bool[np.ndarray, " patches"] = dataclasses.field(
-        default_factory=EMPTY_ARRAYS["masked_patches"].copy
-    )
-    characters: Int32[np.ndarray, " characters"] = dataclasses.field(
-        default_factory=EMPTY_ARRAYS["characters"].copy
-    )
-    character_boxes: Float32[np.ndarray, "characters 4"] = dataclasses.field(
-        default_factory=EMPTY_ARRAYS["character_boxes"].copy
-    )
+    masked_patches: Bool[np.ndarray, " patches"] = _empty("masked_patches")
+    characters: Int32[np.ndarray, " characters"] = _empty("characters")
+    character_boxes: Float32[np.ndarray, "characters 4"] = _empty("character_boxes")
+
+    # An encoder has no `targets`, but labels for its heads, in which -1 is not scored.
+    tags: Int32[np.ndarray, " inputs"] = _empty("tags")
+    unknown_tags: Bool[np.ndarray, " tags"] = _empty("unknown_tags")
+    category: Int32[np.ndarray, " 1"] = _empty("category")
+    span: Int32[np.ndarray, " 2"] = _empty("span")
+    hidden_tokens: Int32[np.ndarray, " inputs"] = _empty("hidden_tokens")
+    image_codes: Int32[np.ndarray, " patches"] = _empty("image_codes")
+    alignments: Int32[np.ndarray, " inputs"] = _empty("alignments")
+    owners: Int32[np.ndarray, " inputs"] = _empty("tags")  # Each token's word. It is not stored.
 
     @property
     def draws(self) -> bool:
-        return len(self.masked_patches) > 0
+        return len(self.masked_patches) > 0 and not len(self.image_codes)
 
     @classmethod
     def build(
@@ -257,17 +273,18 @@ class Window:
 class Windows:
     """Cuts a document into overlapping windows. However many prompts, it is encoded once."""
 
-    def __init__(self, document: Document, vocabulary: Vocabulary, lengths: Lengths) -> None:
+    def __init__(self, document: Document, vocabulary: AnyVocabulary, lengths: Lengths) -> None:
         self._document, self._vocabulary, self._lengths = document, vocabulary, lengths
         self._pieces = [Pieces.of(page, vocabulary, lengths.inputs) for page in document.pages]
+        self._window = functools.cache(Window)  # Each keeps its text.
 
-    def after(self, prompt: Sequence[int]) -> list[Window]:
+    def after(self, prompt: Sequence[int], overlap: float = OVERLAP) -> list[Window]:
         room, result = self._lengths.room_after(prompt), []
         for number, pieces in enumerate(self._pieces):
             if pieces.counts.max(initial=0) > room:
                 pieces = Pieces.of(self._document.pages[number], self._vocabulary, room)
-            runs = windows(pieces.counts[:, None], [room], OVERLAP)
-            result += [Window(self._document, number, words, pieces) for words in runs]
+            runs = windows(pieces.counts[:, None], [room], overlap)
+            result += [self._window(self._document, number, words, pieces) for words in runs]
         return result
 
 

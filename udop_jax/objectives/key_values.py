@@ -17,7 +17,7 @@ from udop_jax.documents.labels import Labels
 from udop_jax.errors import unknown
 from udop_jax.fields.field import Field
 from udop_jax.fields.sheets import column_name
-from udop_jax.objectives.copying import Found, likeliest_window, said
+from udop_jax.objectives.copying import Found, likeliest_windows, said
 from udop_jax.objectives.example import Decoded, Window
 from udop_jax.objectives.prompting import Prompting, Replies
 from udop_jax.text.vocabulary import EOS, Vocabulary
@@ -66,8 +66,8 @@ class KeyValues(Prompting[list[Value]]):
         targets: list[list[int]] = [[] for _ in windows]
         for cells in rows:
             counts = [_printed_cells(columns, cells, window) for window in windows]
-            places = [place for place, count in enumerate(counts) if count == max(counts) > 0]
-            for place in places or [likeliest_window(" ".join([key, *cells]), windows)]:
+            is_printed = [count == max(counts) > 0 for count in counts]
+            for place in likeliest_windows(" ".join([_worded(key), *cells]), windows, is_printed):
                 for column, cell in enumerate(cells):
                     text = vocabulary.encode_words([cell])[0] if cell else []
                     targets[place] += [later if column else first, *text]
@@ -92,21 +92,17 @@ class KeyValues(Prompting[list[Value]]):
 
     def compare(self, document: Document, answer: list[list[Value]]) -> tuple[Any, Any]:
         """By key, each value's cells by column. A true cell has all the spellings that count."""
-        labels, true, found = document.labels, {}, {}
-        for (key, columns), values in zip(self.keys.items(), answer, strict=True):
-            if (rows := self._true(labels, key)) is None:
-                continue
-            names = [own.name if own.group else "" for own in columns]
-            true[key] = [
-                {
-                    name: [cell, *labels.variants.get(column.path, {}).get(cell, ())]
-                    for name, column, cell in zip(names, columns, row, strict=True)
-                    if cell
-                }
-                for row in rows
-            ]
+        labels, found = document.labels, {}
+        for key, values in zip(self.keys, answer, strict=True):
             records = (own if isinstance(own, dict) else {"": own} for own in values)
             found[key] = [{name: c.plain for name, c in own.items() if c} for own in records]
+
+        def spellings(path: str, value: str) -> list[str]:
+            return [value, *labels.variants.get(path, {}).get(value, ())]
+
+        true = {key: [{"": spellings(key, v)} for v in own] for key, own in labels.fields.items()}
+        for key, rows in labels.records.items():
+            true[key] = [{n: spellings(f"{key}.{n}", v) for n, v in row.items()} for row in rows]
         return true, found
 
 

@@ -7,7 +7,9 @@ A window that lacks the answer has an empty target.
 
 import abc
 import dataclasses
+import functools
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -72,25 +74,33 @@ class Prompting(abc.ABC, Generic[Answer]):
     def __call__(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths, rng: np.random.Generator
     ) -> Iterator[Example]:
-        """An answer that is too long for the target is left out, rather than taught in part."""
-        cutter = Windows(document, vocabulary, lengths)
+        """A subject whose answer is too long is left out, not taught in part or as absent."""
+        cutter, room = Windows(document, vocabulary, lengths), self._room(lengths)
         for number, subject in enumerate(self.labelled_subjects(document)):
             prompt = self._prompt(subject, vocabulary)
             windows = cutter.after(prompt)
             targets = self.targets(document, number, windows, vocabulary) or []
-            empty = [place for place, own in enumerate(targets) if not own]
-            if self.empty_windows is not None:
-                most = self.empty_windows * max(len(targets) - len(empty), 1)
-                empty = rng.permutation(empty)[:most].tolist()
-            for place, own in enumerate(targets):
-                if (own or place in empty) and len(own) < lengths.targets:
-                    yield dataclasses.replace(windows[place].example(prompt, own), subject=number)
+            if max(map(len, targets), default=0) > room:
+                _warn_once(self.kind, room)
+                continue
+            for place in self.taught_windows(list(map(bool, targets)), rng):
+                example = windows[place].example(prompt, targets[place])
+                yield dataclasses.replace(example, subject=number)
+
+    def taught_windows(self, has_answer: Sequence[bool], rng: np.random.Generator) -> list[int]:
+        full, empty = np.flatnonzero(has_answer), np.flatnonzero(np.logical_not(has_answer))
+        if self.empty_windows is not None:
+            empty = rng.permutation(empty)[: self.empty_windows * max(len(full), 1)]
+        return sorted([*full.tolist(), *empty.tolist()])
+
+    def _room(self, lengths: Lengths) -> int:
+        return min(self.longest_answer or lengths.targets, lengths.targets - 1)
 
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
         cutter = Windows(document, vocabulary, lengths)
-        free = [FREE] * min(self.longest_answer or lengths.targets, lengths.targets - 1)
+        free = [FREE] * self._room(lengths)
         return [
             dataclasses.replace(window.example(prompt, free), subject=number)
             for number, subject in enumerate(self.subjects(document))
@@ -110,3 +120,10 @@ class Prompting(abc.ABC, Generic[Answer]):
             )
             for subject, (_, own) in zip(self.subjects(document), by_subject, strict=True)
         ]
+
+
+@functools.cache
+def _warn_once(kind: str, room: int) -> None:
+    logging.getLogger(__name__).warning(
+        "Warning: some answers of %s have over %d tokens, and are left out.", kind, room
+    )

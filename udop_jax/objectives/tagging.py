@@ -1,7 +1,7 @@
 """Word tagging: the target repeats each word and follows it with its BIO tag, as one token."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -37,6 +37,21 @@ def bio_tags(document: Document) -> list[list[str]]:
     return tags
 
 
+def most_central(
+    document: Document, windows: Iterable[tuple[Example, Iterable[tuple[str, float]]]]
+) -> list[TaggedWord]:
+    """Each word's tag and confidence, from the window in which it lies furthest from an edge."""
+    best: dict[tuple[int, int], tuple[int, TaggedWord]] = {}
+    for example, tags in windows:
+        page, words = document.pages[example.page], example.words
+        for word, (tag, confidence) in zip(words, tags, strict=True):
+            key, margin = (example.page, word), min(word - words.start, words.stop - 1 - word)
+            if key not in best or margin > best[key][0]:
+                box = tuple(page.boxes[word].tolist())
+                best[key] = margin, TaggedWord(page.words[word], tag, key[0] + 1, box, confidence)
+    return [best[key][1] for key in sorted(best)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Tagging:
     """Decoding forces the words and chooses only the tags, so it cannot lose its place."""
@@ -55,6 +70,14 @@ class Tagging:
         """Tag n is the token `<other_n>`."""
         return ["O", *(f"{place}-{label}" for label in self.labels for place in "BI")]
 
+    def true_tags(self, document: Document) -> list[list[int]]:
+        """Each page's, by their numbers."""
+        for entity in document.entities:
+            if entity.label not in (None, *self.labels):
+                raise unknown(f"label in {document.name}:", str(entity.label), self.labels)
+        numbers = {tag: number for number, tag in enumerate(self.tags)}
+        return [[numbers[tag] for tag in page] for page in bio_tags(document)]
+
     def choices(self, vocabulary: Vocabulary) -> Choices:
         return Choices.any_of(self._tokens(vocabulary))
 
@@ -64,11 +87,8 @@ class Tagging:
     def __call__(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths, rng: np.random.Generator
     ) -> list[Example]:
-        for entity in document.entities:
-            if entity.label not in (None, *self.labels):
-                raise unknown(f"label in {document.name}:", str(entity.label), self.labels)
-        tokens = dict(zip(self.tags, self._tokens(vocabulary), strict=True))
-        tags = [[tokens[tag] for tag in page] for page in bio_tags(document)]
+        tokens = self._tokens(vocabulary)
+        tags = [[tokens[tag] for tag in page] for page in self.true_tags(document)]
         # Cutting a long page at other words each time keeps a small dataset from being memorised.
         overlap = rng.uniform(OVERLAP - 0.2, OVERLAP + 0.2)
         return self._examples(document, vocabulary, lengths, tags, overlap)
@@ -108,24 +128,13 @@ class Tagging:
         vocabulary: Vocabulary,
         results: Sequence[tuple[Example, Decoded]],
     ) -> list[TaggedWord]:
-        """One tag for each word, from the window in which it lies furthest from an edge."""
         names = dict(zip(self._tokens(vocabulary), self.tags, strict=True))
-        best: dict[tuple[int, int], tuple[int, TaggedWord]] = {}
-        for example, decoded in results:
-            page, words = document.pages[example.page], example.words
-            for word, place in zip(words, np.flatnonzero(example.targets == FREE), strict=True):
-                margin = min(word - words.start, words.stop - 1 - word)
-                key = (example.page, word)
-                if key not in best or margin > best[key][0]:
-                    tagged = TaggedWord(
-                        text=page.words[word],
-                        label=names[decoded.tokens[place]],
-                        page=example.page + 1,
-                        box=tuple(page.boxes[word].tolist()),
-                        confidence=float(np.exp(decoded.log_probabilities[place])),
-                    )
-                    best[key] = (margin, tagged)
-        return [best[key][1] for key in sorted(best)]
+
+        def tags(example: Example, decoded: Decoded) -> Iterator[tuple[str, float]]:
+            for place in np.flatnonzero(example.targets == FREE).tolist():
+                yield names[decoded.tokens[place]], decoded.probability_of(place, place + 1)
+
+        return most_central(document, ((own, tags(own, decoded)) for own, decoded in results))
 
     def as_taught(self, record: TaskRecord) -> Self:
         return type(self)(record.labels, record.prompt)

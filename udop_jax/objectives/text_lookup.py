@@ -58,7 +58,7 @@ class TextLookup(Prompting[FoundText | None]):
         return [target if own.holds(page, words) else [] for own in windows]
 
     def read(self, subject: str, replies: Replies, vocabulary: Vocabulary) -> FoundText | None:
-        """Each box becomes that of the nearest word. A label that was never taught is no answer."""
+        """Each box becomes that of the nearest word. Only a window that prints the text counts."""
         spellings = zip(map(tuple, vocabulary.encode_words(self.labels)), self.labels, strict=True)
         labels, found = dict(spellings), []
         for window, decoded in replies:
@@ -66,7 +66,7 @@ class TextLookup(Prompting[FoundText | None]):
             name = tuple(
                 itertools.takewhile(lambda own: vocabulary.coordinate(own) is None, tokens)
             )
-            if name in labels and window.words:
+            if name in labels and window.text.matches(subject):
                 own = page.unit_boxes[window.words]
                 said = (box for box, _ in boxes_in(tokens, vocabulary))
                 nearest = (abs(own - box).sum(axis=1).argmin() for box in said)
@@ -93,7 +93,8 @@ class TextLookup(Prompting[FoundText | None]):
 def _passages(document: Document) -> list[_Passage]:
     """The starts of a few labelled runs of words, spread over the document, each printed once."""
     texts, passages = list(map(PageText.of, document.pages)), []
-    for label, page, members in _labelled_words(document):
+    runs = list(_labelled_words(document))
+    for label, page, members in runs[:: len(runs) // (4 * _MOST_QUERIES) + 1]:
         run = itertools.takewhile(set(members).__contains__, itertools.count(min(members)))
         words = range(min(members), min(members) + len(list(itertools.islice(run, _MOST_WORDS))))
         own = PageText.of(document.pages[page], words)

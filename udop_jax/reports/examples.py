@@ -12,6 +12,7 @@ from udop_jax.documents.images import square
 from udop_jax.objectives.example import Example
 from udop_jax.objectives.locations import boxes_in
 from udop_jax.reports.pictures import veiled
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
 PAGE_SIDE = 768
@@ -60,20 +61,37 @@ class Inspection(NamedTuple):
     tasks: list[TaskView]
 
 
-def example_view(example: Example, vocabulary: Vocabulary, image_size: int | None) -> ExampleView:
+def example_view(
+    example: Example, vocabulary: AnyVocabulary, image_size: int | None
+) -> ExampleView:
     page = seen = None
     if example.image is not None and image_size:
         page, seen = square(example.image, PAGE_SIDE), square(example.image, image_size)
-        if example.draws:
+        if len(example.masked_patches):
             page, seen = veiled(page, example, _VEIL_OPACITY), veiled(seen, example, 1)
     inputs, targets = example.inputs.tolist(), example.targets.tolist()
+    if not isinstance(vocabulary, Vocabulary):
+        text = [Run(vocabulary.decode(inputs), "text")]
+        marks = list(_words(example, vocabulary))
+        return ExampleView(example, page, seen, marks, text, list(_labels(example, vocabulary)))
     marks = [*_words(example, vocabulary), *_spans(inputs + targets, vocabulary)]
     return ExampleView(
         example, page, seen, marks, _runs(inputs, vocabulary), _runs(targets, vocabulary)
     )
 
 
-def _words(example: Example, vocabulary: Vocabulary) -> Iterator[Mark]:
+def _labels(example: Example, vocabulary: AnyVocabulary) -> Iterator[Run]:
+    """An encoder's. Tags and classes are shown by their numbers."""
+    for place in np.flatnonzero(example.tags >= 0):
+        yield Run(vocabulary.decode([example.inputs[place]]), "text")
+        yield Run(str(example.tags[place]), "control")
+    yield from (Run(f"class {own}", "control") for own in example.category)
+    answer = example.inputs[example.span[0] : example.span[1] + 1] if len(example.span) else ()
+    hidden = example.hidden_tokens[example.hidden_tokens >= 0]
+    yield from (Run(vocabulary.decode(own), "text") for own in (answer, hidden) if len(own))
+
+
+def _words(example: Example, vocabulary: AnyVocabulary) -> Iterator[Mark]:
     pairs = zip(example.boxes.tolist(), example.inputs.tolist(), strict=True)
     for box, pieces in itertools.groupby(pairs, lambda pair: pair[0]):
         if np.ptp(box):  # Prompts, sentinels and EOS have a corner of the page for a box.

@@ -1,7 +1,7 @@
 """A report of extracted fields, drawn on their pages, with those most in need of a look first."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ MOST_DOCUMENTS = 100
 
 _MOST_PAGES = 3
 _PAGE_SIDE = 1000
+_KINDS = {True: "right", False: "wrong", None: "span"}
 
 
 class Line(NamedTuple):
@@ -71,7 +72,13 @@ class FieldReport:
         badness = len(wrong), max(wrong, default=-min(line.confidence for line in lines))
         self._count += 1
         if len(self._worst) < MOST_DOCUMENTS or badness > self._worst[0][0]:
-            shown = Shown(name, lines, list(_pages(document, lines)))
+            marks = [
+                (own.page, own.box, line.name, _KINDS[line.is_right])
+                for line in lines
+                for own in line.found
+                if own.box
+            ]
+            shown = Shown(name, lines, list(marked_pages(document, marks)))
             keep = heapq.heappush if len(self._worst) < MOST_DOCUMENTS else heapq.heapreplace
             keep(self._worst, (badness, -self._count, shown))
 
@@ -92,20 +99,17 @@ def _flat(answer: Any) -> list[Found]:
     return [found for record in records for found in record.values() if found]
 
 
-def _pages(
-    document: Document, lines: list[Line]
+def marked_pages(
+    document: Document, marks: Sequence[tuple[int, Sequence[float], str, str]]
 ) -> Iterator[tuple[Image.Image | None, list[Mark]]]:
-    numbers = sorted({own.page for line in lines for own in line.found}) or [1]
-    for number in numbers[:_MOST_PAGES]:
+    """The first few that have marks. A mark is a page's number, pixels, a text and a kind."""
+    for number in sorted({own[0] for own in marks} or [1])[:_MOST_PAGES]:
         page = document.pages[number - 1]
-        kinds = {True: "right", False: "wrong", None: "span"}
-        marks = [
-            Mark((own.box / np.tile(page.size, 2)).tolist(), line.name, kinds[line.is_right])
-            for line in lines
-            for own in line.found
-            if own.page == number and own.box
+        size = np.tile(page.size, 2)
+        own = [
+            Mark((box / size).tolist(), text, kind) for at, box, text, kind in marks if at == number
         ]
-        yield _picture(page), [*_words(page), *marks]
+        yield _picture(page), [*_words(page), *own]
 
 
 def _words(page: Page) -> list[Mark]:

@@ -32,4 +32,4 @@ def side_by_side(images: Sequence[Image.Image]) -> Image.Image:
 def comparison(example: Example, drawn: Image.Image) -> Image.Image:
     """What the model saw, what it drew, and the true page."""
     true = square(example.image or b"", drawn.width)
-    return side_by_side([veiled(true, example, 1), drawn, true])
+    return side_by_side([*([veiled(true, example, 1)] if example.draws else []), drawn, true])

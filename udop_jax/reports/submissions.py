@@ -38,7 +38,8 @@ def _annotations(kind: str, entry: Entry) -> Iterator[dict[str, Any]]:
     if kind == Answering.kind:
         for query, text in zip(entry.labels.queries, entry.prediction, strict=True):
             items = (text or "").split(ITEM_SEPARATOR.strip()) if query.wants_list else [text or ""]
-            yield _annotation(query.question, *map(str.strip, items))
+            own = _annotation(query.question, *map(str.strip, items))
+            yield own | ({} if query.id is None else {"metadata": {"question_id": query.id}})
     elif kind == Inference.kind:
         for claim, label in zip(entry.labels.claims, entry.prediction, strict=True):
             yield _annotation(claim.text, str(int(label == ENTAILMENT)))

@@ -18,6 +18,8 @@ import gin
 import pydantic
 
 from udop_jax.errors import UdopError, first_line, unknown
+from udop_jax.models.image_tokenizer import ImageTokenizerConfig
+from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, Job, Stage, TrainJob
 from udop_jax.runner.optimizer import AdamW
@@ -34,7 +36,8 @@ _RUN_FILES: dict[type[Job], str] = {
     InferJob: "runs/infer.gin",
     InspectJob: "runs/inspect.gin",
 }
-_SETTINGS = (UdopConfig, VisionDecoderConfig, VisionEncoderConfig, AdamW, Loss, PjitPartitioner)
+_MODELS = (UdopConfig, LayoutLMv3Config, ImageTokenizerConfig)
+_SETTINGS = (*_MODELS, VisionDecoderConfig, VisionEncoderConfig, AdamW, Loss, PjitPartitioner)
 _CLASSES = {each.__name__: each for each in (*_RUN_FILES, *_SETTINGS)}
 
 for _class in _CLASSES.values():
@@ -69,8 +72,9 @@ def parse_job(
     for macro in _macros() - referenced - default_macros:
         raise unknown("macro", macro, referenced)
     job: AnyJob = _build(kind)
-    if isinstance(job, TrainJob) and job.model is None and gin.get_bindings(UdopConfig):
-        raise UdopError("UdopConfig's bindings need a model file, such as models/small.gin")
+    for model in _MODELS if isinstance(job, TrainJob) and job.model is None else ():
+        if gin.get_bindings(model):
+            raise UdopError(f"{model.__name__}'s bindings need a model file, from models/")
     return job
 
 

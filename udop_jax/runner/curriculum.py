@@ -9,13 +9,13 @@ from udop_jax.checkpoints.model import Manifest
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE
 from udop_jax.errors import UdopError
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.weights import bind
+from udop_jax.models.weights import bind
 from udop_jax.runner import registry
 from udop_jax.runner.data import DataSettings
 from udop_jax.runner.jobs import Stage, TrainJob
 from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import TrainStep
-from udop_jax.text.vocabulary import Vocabulary
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ def until(stages: list[PlannedStage], last_step: int) -> list[PlannedStage]:
     ]
 
 
-def epoch_size(job: TrainJob, manifest: Manifest, vocabulary: Vocabulary) -> float:
+def epoch_size(job: TrainJob, manifest: Manifest, vocabulary: AnyVocabulary) -> float:
     lengths = manifest.resized(DEFAULT_IMAGE_SIZE, {}).lengths  # Any size cuts alike.
     rates = registry.rates_in_split(job.task, job.split, job.sees_images)
     return registry.epoch_size(rates, job.split, vocabulary, lengths)

@@ -20,8 +20,8 @@ from udop_jax.documents.feed import Feed
 from udop_jax.documents.images import encoded
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.errors import UdopError, reading
-from udop_jax.models.udop.batch import Batch, Collator
-from udop_jax.models.udop.buckets import Buckets
+from udop_jax.models.buckets import Buckets
+from udop_jax.models.protocol import Batch, Collator
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths
 from udop_jax.runner import hosts, registry
 from udop_jax.tensorflow_bridge import plain_errors
@@ -145,7 +145,7 @@ class _Queue:
             "iterator": np.frombuffer(self._iterator.save().numpy(), np.uint8)
         }
         for place, (example, _) in enumerate(self.waiting):
-            arrays |= {f"{place}/{name}": getattr(example, name) for name in EMPTY_ARRAYS}
+            arrays |= {f"{place}/{n}": x for n in EMPTY_ARRAYS if len(x := getattr(example, n))}
             arrays[f"{place}/image"] = np.frombuffer(encoded(example.image), np.uint8)
         np.savez(file := io.BytesIO(), count=len(self.waiting), **arrays)
         return file.getvalue()
@@ -153,7 +153,7 @@ class _Queue:
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._iterator.restore(tf.constant(arrays["iterator"].tobytes()))
         for place in range(arrays["count"]):
-            features = {name: arrays[f"{place}/{name}"] for name in EMPTY_ARRAYS}
+            features = {name: arrays.get(f"{place}/{name}", x) for name, x in EMPTY_ARRAYS.items()}
             self._add(features | {"image": arrays[f"{place}/image"].tobytes()})
 
 

@@ -10,8 +10,11 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import square
+from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
+from udop_jax.objectives.encoder.pretraining import Pretraining
 from udop_jax.objectives.example import FREE, Example, ScoredQuestion
+from udop_jax.objectives.pictures import PageImages
 from udop_jax.runner import registry
 from udop_jax.runner.registry import HasDocuments, Task
 from udop_jax.text.vocabulary import EOS
@@ -35,16 +38,19 @@ class Evaluation:
     beams: int
     use_cached: bool
 
-    def loss(self, most_examples: int | None = None) -> float:
-        """Cross-entropy per target token, or the mean squared error of masked pixels."""
-        total, count = 0.0, 0
+    def losses(self, most_examples: int | None = None) -> dict[str, float]:
+        """`loss` is the cross-entropy per label, or the mean squared error of pixels.
+
+        Where it is a sum of terms, each is given too, with its accuracy.
+        """
+        totals: dict[str, np.ndarray] = {}
         for chunk in self._examples(most_examples):
-            if registry.needs_images(self.task):
-                losses = np.concatenate([drawn.errors for drawn in self.engine.draw(chunk)])
-            else:
-                losses = -np.concatenate(self.engine.score(chunk))
-            total, count = total + float(losses.sum()), count + len(losses)
-        return total / count
+            totals |= {k: totals.get(k, 0) + own for k, own in self.engine.sums(chunk).items()}
+        means = {name: (own[1:] / own[0]).tolist() for name, own in totals.items() if own[0]}
+        result = {"loss": float(sum(loss for loss, _ in means.values()))}
+        for name, (loss, accuracy) in means.items() if len(means) > 1 else ():
+            result |= {f"{name}_loss": loss, f"{name}_accuracy": accuracy}
+        return result
 
     def predictions(self, most: int | None = None) -> Iterator[Prediction]:
         """One for each document if the objective answers whole ones, or else for each example."""
@@ -53,6 +59,10 @@ class Evaluation:
             return self._by_document(
                 itertools.islice(task.documents(self.split), most), task.objective
             )
+        if isinstance(objective := getattr(task, "objective", None), PageImages):
+            return self._codes(most)
+        if isinstance(objective, Pretraining):
+            raise UdopError(f"{task.name} has losses, but no predictions; use `udop eval`")
         return self._drawings(most) if registry.needs_images(task) else self._by_example(most)
 
     def metrics(self, predictions: Iterator[Prediction]) -> dict[str, float]:
@@ -68,8 +78,7 @@ class Evaluation:
     def _by_document(
         self, documents: Iterator[Document], question: ScoredQuestion
     ) -> Iterator[Prediction]:
-        manifest, name = self.engine.model.manifest, self.task.name
-        record = manifest.task(question.kind, name if name in manifest.tasks else None)
+        record = self.engine.model.manifest.task_for(self.task.name, question.kind)
         question = question.as_taught(record)
         for document, answer in self.engine.answers(question, documents, self.beams):
             details = {"document": document.name, "answer": answer}
@@ -90,6 +99,10 @@ class Evaluation:
                 )
                 shown = model.vocabulary.decode(example.inputs[example.inputs != EOS])
                 yield Prediction(target, prediction, {"inputs": shown})
+
+    def _codes(self, most: int | None) -> Iterator[Prediction]:
+        for chunk in self._examples(most):
+            yield from (Prediction(None, own.tolist(), {}) for own in self.engine.predict(chunk))
 
     def _drawings(self, most: int | None) -> Iterator[Prediction]:
         for chunk in self._examples(most):

@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     FiniteFloat,
+    InstanceOf,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -21,6 +22,8 @@ from udop_jax.folders import location
 from udop_jax.inference.engine import MAX_BEAMS
 from udop_jax.layers.mode import Mode, check_choices
 from udop_jax.layers.placement import Placement
+from udop_jax.models.image_tokenizer import ImageTokenizerConfig
+from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.example import MAX_LENGTH
 from udop_jax.runner.chips import Chip
@@ -79,6 +82,7 @@ class _ModelJob(Job):
     attention: str
     partitioner: PjitPartitioner
     beams: Annotated[int, Ge(1), Le(MAX_BEAMS)]
+    image_tokenizer: str | None
 
     def __post_init__(self) -> None:
         check_choices(dtype=self.dtype, attention=self.attention)
@@ -95,6 +99,12 @@ class _ModelJob(Job):
 class _DataJob(Job):
     """What a model is shown in training."""
 
+    model: (
+        InstanceOf[UdopConfig]
+        | InstanceOf[LayoutLMv3Config]
+        | InstanceOf[ImageTokenizerConfig]
+        | None
+    )
     initial_checkpoint: str | None
     vocabulary: str | None
     vocabulary_pieces: PositiveInt
@@ -125,7 +135,6 @@ class TrainJob(_DataJob, _ModelJob):
     """Beside `stages`, `steps` stops the run early."""
 
     model_dir: _Folder
-    model: UdopConfig | None
     vision_checkpoint: str | None
     seed: _Seed
     steps: PositiveInt | None
@@ -153,9 +162,13 @@ class TrainJob(_DataJob, _ModelJob):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalJob(_ModelJob):
-    checkpoint: str
+    checkpoint: str | Annotated[list[str], MinLen(1)]
     output_dir: _Folder
     split: str | None
+
+    @property
+    def checkpoints(self) -> list[str]:
+        return [self.checkpoint] if isinstance(self.checkpoint, str) else self.checkpoint
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

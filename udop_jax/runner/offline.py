@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,34 +16,39 @@ from udop_jax.checkpoints import folder
 from udop_jax.errors import UdopError
 from udop_jax.folders import location, new_file
 from udop_jax.inference.predictor import open_engine
+from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.extraction import Extraction
 from udop_jax.reports import submissions
 from udop_jax.reports.fields import FieldReport
-from udop_jax.runner import hosts, partitioning, registry
+from udop_jax.runner import hosts, image_codes, partitioning, registry
 from udop_jax.runner.evaluation import Evaluation, Prediction
 from udop_jax.runner.jobs import EvalJob, InferJob
 
 _log = logging.getLogger(__name__)
 
 
-def evaluate(job: EvalJob, html: Path | None = None) -> list[dict[str, object]]:
+def evaluate(
+    job: EvalJob,
+    html: Path | None = None,
+    watch: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
+) -> list[dict[str, object]]:
     """Scores each Task, writes T5X's `inference_eval/` files, and returns the rows written.
 
-    `html` is for a report of a Task's fields.
+    `html` is for a report of a Task's fields. The predictions pass through `watch`.
     """
     kinds = [record.kind for record in registry.records(job.task).values()]
     if html and (kinds != [Extraction.kind] or len(registry.tasks(job.task)) > 1):
         raise UdopError(
             f"--html reports on one Task of fields, such as NAME_fields, not {job.task}"
         )
-    own = folder.model_folder(location(job.checkpoint))
+    own = folder.model_folder(location(job.checkpoints[0]))
     step = folder.read_progress(own)["step"] if own and (own / folder.PROGRESS).exists() else 0
     output, rows = location(job.output_dir) / "inference_eval", []
     for evaluation in _evaluations(job):
         name, scores = evaluation.task.name, {}
         if evaluation.task.predict_metric_fns:
             file = output / f"{name}-{step:06}.jsonl"
-            predictions = _written(evaluation.predictions(), file)
+            predictions = watch(_written(evaluation.predictions(), file))
             if html and hosts.is_primary():
                 predictions = _reported(predictions, html)
             scores = evaluation.metrics(predictions)
@@ -54,7 +59,7 @@ def evaluate(job: EvalJob, html: Path | None = None) -> list[dict[str, object]]:
                 f"{name} has no answers in its split '{evaluation.split}'; use `udop infer`"
             )
         if record is None or not record.tokens_mean or record in taught.values():
-            scores["loss"] = evaluation.loss()
+            scores |= evaluation.losses()
         rows.append({"step": step, "task": name, "split": evaluation.split, **scores})
         if hosts.is_primary():
             output.mkdir(parents=True, exist_ok=True)
@@ -95,17 +100,22 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
     partitioner = dataclasses.replace(job.partitioner, state_shards=1)
     placement = partitioning.for_inference(partitioner.placement())
     mode, sharder = job.mode(placement), functools.partial(partitioning.shardings, placement)
-    engine = open_engine(job.checkpoint, mode, job.image_size, job.feature_lengths, sharder)
+    checkpoint, *others = job.checkpoints
+    if others:
+        raise UdopError("only `udop eval` takes several models")
+    engine = open_engine(checkpoint, mode, job.image_size, job.feature_lengths, sharder)
     manifest = engine.model.manifest
-    draws = bool(manifest.architecture.vision_decoder and manifest.image_size)
+    if not isinstance(manifest.architecture, UdopConfig):
+        for name, record in registry.records(job.task).items():
+            manifest.task_for(name, record.kind)  # Without its head, there is not even a loss.
+    draws = bool(getattr(manifest.architecture, "vision_decoder", True) and manifest.image_size)
     if not draws and all(map(registry.needs_images, registry.tasks(job.task))):
-        raise UdopError(
-            f"{job.task} needs images and a vision decoder; {job.checkpoint} has not both"
-        )
+        raise UdopError(f"{job.task} needs images and a vision decoder; {checkpoint} has not both")
     tasks = registry.tasks_with_split(job.task, split, images=draws)
     if left_out := set(registry.rates(job.task)) - set(registry.rates(job.task, draws)):
         _log.warning("Leaving out %s: this model cannot draw.", ", ".join(sorted(left_out)))
     registry.use_vocabulary(job.task, engine.model.vocabulary)
+    image_codes.provide(job.task, [split], job.image_tokenizer, mode)
     return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
 
 

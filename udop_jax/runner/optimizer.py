@@ -36,6 +36,8 @@ class AdamW:
         relative: Makes each weight's rate a share of its root mean square, as in the Adafactor
             that T5 was trained with. T5's weights range from 0.04 to 23, so no one absolute rate
             suits them. Bias tables, whose unit is the logit, keep the absolute rate.
+        patch_rate: A factor on the absolute rate of the patch embedding's kernel. A page is mostly
+            paper, so Adam moves all 768 rows alike, and at the full rate their sum drowns the text.
         multipliers: From a regular expression to a factor on the rate of the weights it finds.
     """
 
@@ -47,6 +49,7 @@ class AdamW:
     weight_decay: NonNegativeFloat = 0.01
     clip_norm: PositiveFloat = 1.0
     relative: bool = False
+    patch_rate: NonNegativeFloat = 0.01
     multipliers: Mapping[str, NonNegativeFloat] = dataclasses.field(default_factory=dict)
 
     def for_run(self, steps: int) -> Self:
@@ -86,6 +89,8 @@ class AdamW:
             name = jax.tree_util.keystr(path, simple=True, separator="/")
             if self.relative and not name.endswith("_bias"):
                 direction *= _scale(name, weight)
+            elif name.endswith("patch_embedding/kernel"):
+                direction *= self.patch_rate
             if not name.endswith(("bias", "scale")):
                 direction += self.weight_decay * weight
             factors = (f for pattern, f in self.multipliers.items() if re.search(pattern, name))

@@ -37,7 +37,7 @@ _AXES: dict[str, tuple[str | None, ...]] = {
     r"expand/bias": ("feed_forward",),
     r"reduce/kernel": ("feed_forward", "width"),
     r"bias$|scale$": (),
-    r"output/kernel": ("stored", None),
+    r"output/kernel|layout/": ("stored", None),
     r"": (None, "stored"),
 }
 

@@ -27,5 +27,5 @@ def reconstructions(
             examples = list(
                 registry.examples(task, split, manifest.lengths, job.use_cached, _PAGES)
             )
-            for number, pair in enumerate(zip(examples, engine.draw(examples), strict=True)):
-                yield f"{task.name}/{number}", comparison(pair[0], pair[1].image)
+            for number, pair in enumerate(zip(examples, engine.pictures(examples), strict=True)):
+                yield f"{task.name}/{number}", comparison(*pair)

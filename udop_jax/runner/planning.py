@@ -12,9 +12,9 @@ import numpy as np
 from udop_jax.checkpoints.model import Manifest
 from udop_jax.errors import UdopError
 from udop_jax.layers.mode import Mode
-from udop_jax.models.udop.batch import Batch
-from udop_jax.models.udop.flops import training_flops
-from udop_jax.models.udop.weights import weight_shapes
+from udop_jax.models.architectures import Architecture
+from udop_jax.models.protocol import Batch
+from udop_jax.models.weights import bind, weight_shapes
 from udop_jax.reports.plan import Plan, StagePlan
 from udop_jax.runner import curriculum, data, partitioning, registry, start
 from udop_jax.runner.chips import Pod, chip_of
@@ -97,18 +97,25 @@ def _bytes_on_a_device(x: jax.ShapeDtypeStruct) -> int:
     return int(np.prod(x.sharding.shard_shape(x.shape))) * x.dtype.itemsize
 
 
+def _flops(config: Architecture, batch: Batch) -> jax.Array:
+    """The weights are never read, so they are never made."""
+    zeros = jax.tree.map(lambda own: jax.numpy.zeros(own.shape), weight_shapes(config))
+    return bind(config, zeros).flops(batch)
+
+
 def largest_batches(
     job: TrainJob, stage: PlannedStage, manifest: Manifest, mode: Mode
 ) -> tuple[list[Batch], float]:
     """The shapes of each kind of batch at its largest, and the operations of an average step."""
     settings = curriculum.data_of(job, stage, manifest, shards=1)
     collator, sharding = settings.collator, mode.placement.sharding("batch")
-    flops = jax.jit(functools.partial(training_flops, manifest.architecture))
+    flops = jax.jit(functools.partial(_flops, manifest.architecture))
     kinds, total = {}, 0.0
     for example, weight in data.sample(settings, _SAMPLE):
         visible = collator.visible(example)
         shape = collator.largest_shape(settings.lengths, visible > 0, example.draws)
-        kinds[visible, example.draws] = one = collator([example], shape)
+        one = collator([example], shape)
+        kinds[visible, *one.scored] = one
         total += weight * float(flops(one)) * stage.batch_size
     whole = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(

@@ -10,11 +10,12 @@ import seqio
 from udop_jax.documents.document import Document
 from udop_jax.documents.feed import Feed
 from udop_jax.errors import UdopError, unknown
+from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.runner.jobs import TaskChoice
 from udop_jax.tensorflow_bridge import plain_errors
-from udop_jax.text.vocabulary import Vocabulary
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 
 Task: TypeAlias = seqio.Task
 
@@ -101,7 +102,7 @@ def fingerprint(choice: TaskChoice) -> str:
     return " ".join(getattr(task.source, "fingerprint", "") for task in tasks(choice))
 
 
-def use_vocabulary(choice: TaskChoice, vocabulary: Vocabulary) -> None:
+def use_vocabulary(choice: TaskChoice, vocabulary: AnyVocabulary) -> None:
     for task in tasks(choice):
         task.output_features["inputs"].vocabulary.use(vocabulary)
 
@@ -125,14 +126,14 @@ def one_for_each_dataset(choice: TaskChoice, split: str) -> list[Task]:
 
 
 def epoch_size(
-    shares: Mapping[str, float], split: str, vocabulary: Vocabulary, lengths: Lengths
+    shares: Mapping[str, float], split: str, vocabulary: AnyVocabulary, lengths: Lengths
 ) -> float:
     """The examples in all the datasets, counting each once however many Tasks share it."""
 
     def per_document(task: Task) -> float:
         if not isinstance(task, HasDocuments):
             return 1
-        objective, rng = task.objective, np.random.default_rng(0)
+        objective, rng = adapted(task.objective, vocabulary), np.random.default_rng(0)
         documents = itertools.islice(task.documents(split), _EPOCH_SAMPLE)
         return np.mean(
             [len(list(objective(d, vocabulary, lengths, rng))) for d in documents]

@@ -12,8 +12,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from udop_jax.layers.dropout import Dropout
 from udop_jax.layers.mode import Mode
-from udop_jax.models.protocol import Network, Weights
-from udop_jax.models.udop.batch import Batch
+from udop_jax.layers.output import TokenScores
+from udop_jax.models.protocol import Batch, Network, Weights
 from udop_jax.runner import partitioning
 from udop_jax.runner.optimizer import AdamW, Moments, Share
 
@@ -30,7 +30,7 @@ class TrainState(NamedTuple):
 class Loss:
     """Cross-entropy over the real target tokens, with T5X's three settings.
 
-    For pixels, it is the mean squared error over the masked patches.
+    For pixels, it is the mean squared error over the masked patches. Several terms are added up.
 
     Attributes:
         z_loss: The weight of the squared log of the softmax's denominator.
@@ -45,19 +45,27 @@ class Loss:
         self, network: Network, batch: Batch, mode: Mode, whole: Batch | None = None
     ) -> tuple[Array, Metrics]:
         """For a microbatch, its share of the figures of the `whole` batch."""
-        whole = whole or batch
-        if batch.draws:
-            errors = network.draw(batch, mode).errors.sum(where=batch.inputs.masked_patches)
-            loss = errors / whole.inputs.masked_patches.sum()
-            return loss, {"loss": loss}
-        scores = network.score(batch, mode)
+        terms, metrics, total = network.terms(batch, mode), {}, jnp.float32(0)
+        for name, term in terms.items():
+            real = jnp.asarray(batch.scored[name])
+            count, prefix = (
+                jnp.maximum((whole or batch).scored[name].sum(), 1),
+                f"{name}_" * (len(terms) > 1),
+            )
+            if isinstance(term, TokenScores):
+                loss = self._losses(term).sum(where=real) / (self.normalizing_factor or count)
+                metrics[f"{prefix}accuracy"] = term.is_right.sum(where=real) / count
+                metrics[f"{prefix}tokens"] = real.sum()
+            else:
+                loss = term.sum(where=real) / count
+            metrics[f"{prefix}loss"], total = loss, total + loss
+        return total, metrics | {"loss": total}
+
+    def _losses(self, scores: TokenScores) -> Array:
         losses = self.z_loss * jnp.square(scores.log_total) - scores.log_probability
         if self.label_smoothing:
             losses += self.label_smoothing * (scores.target_logit - scores.mean_logit)
-        real, tokens = jnp.asarray(batch.target_mask), whole.target_mask.sum()
-        loss = losses.sum(where=real) / (self.normalizing_factor or tokens)
-        right = (scores.target_logit == scores.top_logit).sum(where=real)
-        return loss, {"loss": loss, "accuracy": right / tokens, "tokens": real.sum()}
+        return losses
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,7 +114,7 @@ class TrainStep:
     def _gradients(self, state: TrainState, batch: Batch) -> tuple[Weights, Metrics]:
         placement = self.mode.placement
         weights = partitioning.constrained(placement, state.weights, in_use=True)
-        used = {part: own for part, own in weights.items() if part not in batch.idle_parts}
+        used = {part: own for part, own in weights.items() if batch.uses(part)}
 
         def of(rows: Array, own: Batch) -> tuple[Weights, Metrics]:
             def loss(used: Weights) -> tuple[Array, Metrics]:
@@ -119,7 +127,8 @@ class TrainStep:
             gradients = partitioning.constrained(placement, gradients, in_use=True)
             return partitioning.constrained(placement, gradients), metrics
 
-        rows, count = jnp.arange(len(batch.targets)), self.microbatches(len(batch.targets))
+        size = len(jax.tree.leaves(batch)[0])
+        rows, count = jnp.arange(size), self.microbatches(size)
         if count == 1:
             return of(rows, batch)
 

@@ -18,8 +18,8 @@ from udop_jax.errors import UdopError
 from udop_jax.folders import location
 from udop_jax.inference.engine import Engine
 from udop_jax.layers.placement import put
-from udop_jax.models.udop.batch import Batch
-from udop_jax.runner import curriculum, hosts, partitioning, registry, start
+from udop_jax.models.protocol import Batch
+from udop_jax.runner import curriculum, hosts, image_codes, partitioning, registry, start
 from udop_jax.runner.checkpointing import Checkpointer, Progress, saved_position
 from udop_jax.runner.curriculum import PlannedStage
 from udop_jax.runner.data import Batches, Choice
@@ -47,7 +47,7 @@ def train(job: TrainJob, config_text: str = "") -> None:
         saved = folder.checkpoints(location(job.model_dir))
         done = max(saved, default=0)
         hosts.check_same({f"view of the checkpoints in {job.model_dir}": done})
-        owes_evaluation = bool(done and folder.read_progress(saved[done]).get("owes_evaluation"))
+        owes_evaluation = bool(done and folder.read_progress(saved[done])["owes_evaluation"])
         with Validation(job, done - owes_evaluation) as validation:
             run = _Run(job, done, saved.get(done), validation, check_lock)
             owes_evaluation &= validation.is_on
@@ -74,6 +74,9 @@ class _Run:
         model = start.starting_model(job, checkpoint, self.placement)
         self.manifest, self.vocabulary = model.manifest, model.vocabulary
         registry.use_vocabulary(job.task, model.vocabulary)
+        splits = [job.split, *[validation.split] * validation.is_on]
+        if getattr(self.manifest.architecture, "pretrains", False) and job.sees_images:
+            image_codes.provide(job.task, splits, job.image_tokenizer, self.mode)
         epoch_size = functools.partial(curriculum.epoch_size, job, self.manifest, self.vocabulary)
         stages = curriculum.plan(
             job,
@@ -121,12 +124,12 @@ class _Run:
             _log.info("%s", stage)
         if self.checkpoint and self.done in stage.steps:
             saved = folder.read_progress(self.checkpoint)["data"]
-            same = dataclasses.replace(settings, reseeded_at=saved.get("reseeded_at", 0))
+            same = dataclasses.replace(settings, reseeded_at=saved["reseeded_at"])
             if saved == dataclasses.asdict(same):
                 settings, position = same, saved_position(self.checkpoint, same, self.shard)
             else:
                 settings = dataclasses.replace(settings, reseeded_at=self.done)
-                other_hosts = saved.get("shards", 1) != settings.shards
+                other_hosts = saved["shards"] != settings.shards
                 changed = "number of hosts" if other_hosts else "data, or one of its settings,"
                 _log.warning("The %s has changed, so the data is reseeded.", changed)
         return Batches(settings, self.shard.number, position)
@@ -153,7 +156,7 @@ class _Run:
         first, last = max(stage.steps[0], self.done + 1), stage.steps[-1]
         batch = on_devices(batches.choose(first))
         for number in range(first, last + 1):
-            started, image_size = time.perf_counter(), batch.inputs.pixels.shape[1]
+            started, image_size = time.perf_counter(), batch.image_size
             batches.consume()
             # The hosts compare queues on the devices, so that must come before the step does.
             upcoming = batches.choose(number + 1) if number < last else None

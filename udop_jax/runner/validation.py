@@ -23,11 +23,11 @@ class Validation(contextlib.ExitStack):
     def __init__(self, job: TrainJob, last_step: int) -> None:
         super().__init__()
         self._job, self._last_step = job, last_step
-        self._split = job.eval_split or "validation"
+        self.split = job.eval_split or "validation"
         self._logs: dict[Path, MetricLog] = {}
-        wanted = job.eval_period and (job.eval_split or self._split in registry.splits(job.task))
+        wanted = job.eval_period and (job.eval_split or self.split in registry.splits(job.task))
         self._tasks = (
-            registry.tasks_with_split(job.task, self._split, job.sees_images) if wanted else []
+            registry.tasks_with_split(job.task, self.split, job.sees_images) if wanted else []
         )
         if job.best_metric and not self._tasks:
             unset = f"{job.task} has no validation split: set EVAL_SPLIT"
@@ -43,7 +43,7 @@ class Validation(contextlib.ExitStack):
     def criterion(self) -> str | None:
         """What the scores from `run` measure."""
         job = self._job
-        return job.best_metric and f"{job.best_metric} of {job.task} on {self._split}"
+        return job.best_metric and f"{job.best_metric} of {job.task} on {self.split}"
 
     def rehearse(self, make_engine: Callable[[], Engine]) -> None:
         """Finds a misspelt BEST_METRIC now, and not after the first period of training."""
@@ -58,7 +58,7 @@ class Validation(contextlib.ExitStack):
             raise unknown("BEST_METRIC", str(self._job.best_metric), names)
 
     def _evaluation(self, engine: Engine, task: registry.Task) -> Evaluation:
-        return Evaluation(engine, task, self._split, self._job.beams, self._job.use_cached)
+        return Evaluation(engine, task, self.split, self._job.beams, self._job.use_cached)
 
     @property
     def is_on(self) -> bool:
@@ -71,7 +71,7 @@ class Validation(contextlib.ExitStack):
             if registry.needs_images(task) and not engine.model.manifest.image_size:
                 continue
             evaluation = self._evaluation(engine, task)
-            values = {"loss": evaluation.loss(job.eval_steps * job.batch_size)}
+            values = evaluation.losses(job.eval_steps * job.batch_size)
             events = location(job.model_dir) / "training_eval" / task.name
             self._write(events / "metrics.jsonl", events, step, values)
             if task.predict_metric_fns:
@@ -80,7 +80,7 @@ class Validation(contextlib.ExitStack):
                 self._write(events.with_name(f"{task.name}-metrics.jsonl"), events, step, metrics)
                 values |= metrics
             shown = ", ".join(f"{name} {value:.4f}" for name, value in values.items())
-            _log.info("Step %d, %s on %s: %s", step, task.name, self._split, shown)
+            _log.info("Step %d, %s on %s: %s", step, task.name, self.split, shown)
             results.append(values)
         if job.best_metric is None:
             return None

@@ -4,11 +4,13 @@ import itertools
 import logging
 from collections.abc import Iterator
 
+from udop_jax.checkpoints.model import Manifest
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.runner import registry
 from udop_jax.runner.jobs import InspectJob, TrainJob
-from udop_jax.text.hugging_face import load_vocabulary
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
+from udop_jax.text.hugging_face import load_encoder_vocabulary, load_vocabulary
 from udop_jax.text.pieces import page_text
 from udop_jax.text.vocabulary import Vocabulary
 
@@ -25,8 +27,18 @@ _ADVICE = (
 _log = logging.getLogger(__name__)
 
 
-def starting_vocabulary(job: TrainJob | InspectJob, inherited: Vocabulary | None) -> Vocabulary:
+def given_vocabulary(source: str, manifest: Manifest) -> AnyVocabulary:
+    """From a file or a model, as this kind of model takes it."""
+    is_udops = manifest.vocabulary_type is Vocabulary
+    return load_vocabulary(source) if is_udops else load_encoder_vocabulary(source)
+
+
+def starting_vocabulary(
+    job: TrainJob | InspectJob, manifest: Manifest, inherited: AnyVocabulary | None
+) -> AnyVocabulary:
     """`inherited` is that of the model that the run starts from."""
+    if not hasattr(manifest.architecture, "vocabulary_size"):
+        return Vocabulary.blank()
     if job.vocabulary == EXTENDED:
         if inherited is None:
             raise UdopError(f"VOCABULARY = '{EXTENDED}' needs an INITIAL_CHECKPOINT_PATH")
@@ -34,15 +46,15 @@ def starting_vocabulary(job: TrainJob | InspectJob, inherited: Vocabulary | None
         _log.info("Added %d characters to the vocabulary.", len(vocabulary) - len(inherited))
         return vocabulary
     if job.vocabulary and job.vocabulary != TRAINED:
-        return load_vocabulary(job.vocabulary)
+        return given_vocabulary(job.vocabulary, manifest)
     if inherited and not job.vocabulary:
         return inherited
-    vocabulary = Vocabulary.train(_texts(job), job.vocabulary_pieces)
-    _log.info("Trained a vocabulary of %d pieces.", vocabulary.piece_count)
+    vocabulary = manifest.vocabulary_type.train(_texts(job), job.vocabulary_pieces)
+    _log.info("Trained a vocabulary of %d tokens.", len(vocabulary))
     return vocabulary
 
 
-def check_spelling(job: TrainJob, vocabulary: Vocabulary) -> None:
+def check_spelling(job: TrainJob, vocabulary: AnyVocabulary) -> None:
     """Counts words, not pieces, since a run of unknown characters is only one piece."""
     for task in registry.one_for_each_dataset(job.task, job.split):
         documents = itertools.islice(task.documents(job.split), _CHECKED_DOCUMENTS)
@@ -80,4 +92,6 @@ def _texts_of(document: Document) -> Iterator[str]:
     yield from (
         text for own in document.labels.queries for text in (own.question, *(own.answers or ()))
     )
+    yield from itertools.chain(*document.labels.fields.values())
+    yield from (v for own in document.labels.records.values() for row in own for v in row.values())
     yield from (claim.text for claim in document.labels.claims)

@@ -7,7 +7,14 @@ from pathlib import Path
 from udop_jax.errors import UdopError, first_line
 from udop_jax.folders import location
 
-_DESCRIPTIONS = ("config.json", "tokenizer.json", "spiece.model")
+_DESCRIPTIONS = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "spiece.model",
+    "vocab.json",
+    "merges.txt",
+)
 
 
 def hugging_face_folder(

@@ -2,13 +2,15 @@
 
 import base64
 import json
+from pathlib import Path
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 
 from udop_jax.errors import UdopError, reading
+from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 from udop_jax.text.hub import hugging_face_folder
-from udop_jax.text.vocabulary import ADDED_TOKENS, EOS, UNKNOWN, Vocabulary
+from udop_jax.text.vocabulary import ADDED_TOKENS, EOS, UNKNOWN, Vocabulary, sentencepiece_proto
 
 
 def load_vocabulary(source: str) -> Vocabulary:
@@ -22,6 +24,36 @@ def load_vocabulary(source: str) -> Vocabulary:
         raise UdopError(f"{source}: has no vocabulary, neither spiece.model nor tokenizer.json")
     with reading(path / "tokenizer.json", "a Unigram tokenizer"):
         return _from_tokenizer(json.loads((path / "tokenizer.json").read_bytes()))
+
+
+def load_encoder_vocabulary(source: str | Path) -> EncoderVocabulary:
+    """From a `tokenizer.json` or a SentencePiece file, or any folder or hub name of a model."""
+    path = source if isinstance(source, Path) else hugging_face_folder(source)
+    own = EncoderVocabulary.file_name
+    in_run = path.glob(f"checkpoint_*[0-9]/config/{own}")
+    names = (f"config/{own}", "tokenizer.json", "spiece.model", "vocab.json")
+    file = next(
+        filter(lambda own: own.is_file(), (path, *(path / n for n in names), *in_run)), None
+    )
+    if file is None:
+        raise UdopError(f"{source}: has no vocabulary, neither tokenizer.json nor spiece.model")
+    with reading(file, "a vocabulary"):
+        settings = file.with_name("tokenizer_config.json")
+        kind = (
+            json.loads(settings.read_bytes()).get("word_tokenizer_type")
+            if settings.exists()
+            else None
+        )
+        uses_jumanpp = kind == "jumanpp" or (kind is None and "nlp-waseda" in str(path))
+        if file.name == own:
+            return EncoderVocabulary.from_bytes(file.read_bytes())
+        if file.name == "vocab.json":
+            return EncoderVocabulary.from_merges(file, file.with_name("merges.txt"))
+        if file.suffix == ".json":
+            return EncoderVocabulary.from_tokenizer(json.loads(file.read_bytes()), uses_jumanpp)
+        return EncoderVocabulary.from_sentencepiece(
+            sentencepiece_proto(file.read_bytes()), uses_jumanpp
+        )
 
 
 def _from_tokenizer(tokenizer: dict[str, Any]) -> Vocabulary:

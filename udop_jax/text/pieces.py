@@ -11,7 +11,7 @@ from jaxtyping import Float32, Int
 from udop_jax.documents.document import Page
 from udop_jax.documents.geometry import union
 from udop_jax.documents.scripts import has_unspaced_letter
-from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
+from udop_jax.text.encoder_vocabulary import AnyVocabulary
 
 _Boxes = Float32[np.ndarray, "pieces 4"]
 
@@ -29,7 +29,7 @@ class Pieces:
     starts: Int[np.ndarray, " words+1"]
 
     @classmethod
-    def of(cls, page: Page, vocabulary: Vocabulary, longest_word: int) -> Self:
+    def of(cls, page: Page, vocabulary: AnyVocabulary, longest_word: int) -> Self:
         """A word keeps only its first `longest_word` pieces."""
         ids, own_boxes = vocabulary.encode_words(page.words), {}
         for run in _unspaced_runs(page):
@@ -69,13 +69,13 @@ def _unspaced_runs(page: Page) -> Iterator[range]:
 
 
 def _by_offset(
-    page: Page, run: range, vocabulary: Vocabulary
+    page: Page, run: range, vocabulary: AnyVocabulary
 ) -> Iterator[tuple[int, list[int], _Boxes]]:
     texts = page.words[run.start : run.stop]
     owners = np.repeat(run, list(map(len, texts)))
     characters = np.vstack([_character_boxes(page, word) for word in run])
     ids, spans = vocabulary.encode_with_offsets("".join(texts))
-    ids, spans = ids or [UNKNOWN], spans or [(0, 1)]
+    ids, spans = ids or [vocabulary.unknown], spans or [(0, 1)]
     firsts = [min(start, len(owners) - 1) for start, _ in spans]
     covered = (
         characters[own : max(end, own + 1)] for own, (_, end) in zip(firsts, spans, strict=True)

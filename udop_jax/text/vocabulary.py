@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import sentencepiece
@@ -43,11 +43,19 @@ _TOKEN_LIKE = re.compile(r"(</?[a-z_]+\d+>)")
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 
 
+def sentencepiece_proto(content: bytes) -> ModelProto:
+    """Raises a RuntimeError unless SentencePiece can use it."""
+    sentencepiece.SentencePieceProcessor().load_from_serialized_proto(content)
+    return ModelProto.FromString(content)
+
+
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
     """Text to ids and back. Two vocabularies are equal when their SentencePiece files are."""
 
     sentencepiece_model: bytes = dataclasses.field(repr=False)
+    unknown: ClassVar[int] = UNKNOWN
+    file_name: ClassVar[str] = "spiece.model"
 
     @classmethod
     def from_proto(cls, model: ModelProto) -> Self:
@@ -71,9 +79,19 @@ class Vocabulary:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         with reading(path, "a SentencePiece model"):
-            content = location(path).read_bytes()
-            sentencepiece.SentencePieceProcessor().load_from_serialized_proto(content)
-        return cls.from_proto(ModelProto.FromString(content))
+            return cls.from_bytes(location(path).read_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        return cls.from_proto(sentencepiece_proto(content))
+
+    def to_bytes(self) -> bytes:
+        return self.sentencepiece_model
+
+    @classmethod
+    def blank(cls) -> Self:
+        """For a model that reads no text."""
+        return cls.from_proto(ModelProto(pieces=[_Piece(piece="▁", score=0)]))
 
     @classmethod
     def train(cls, texts: Iterable[str], pieces: int) -> Self:

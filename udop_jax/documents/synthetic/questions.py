@@ -39,6 +39,7 @@ def labels_of(
     claims += [
         Claim(f"It is this kind of page: {own}.", own == category) for own in (category, other)
     ]
+    fields = {key: fields[key] for key in KEYS}
     return Labels(category, tuple(regions), fields, queries=tuple(queries), claims=tuple(claims))
 
 

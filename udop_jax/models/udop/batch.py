@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Bool, Float32, Int32, UInt8
 
-from udop_jax.documents.images import square_pixels
 from udop_jax.documents.patches import PATCH_SIZE, patch_count
+from udop_jax.models.padding import ABSENT, Shape, padded, pixels_of
 from udop_jax.objectives.example import Example, Lengths
 
-ABSENT = -1
 CELLS = 1024
 
 _Array = np.ndarray | Array
@@ -67,10 +66,17 @@ class Batch(NamedTuple):
         return self.inputs.masked_patches.shape[1] > 0
 
     @property
-    def idle_parts(self) -> set[str]:
-        """The parts of a model on which this batch's loss does not depend."""
-        without_images = set() if self.inputs.pixels.size else {"vision_encoder"}
-        return {"decoder" if self.draws else "vision_decoder", *without_images}
+    def scored(self) -> dict[str, _Array]:
+        return {"pixels": self.inputs.masked_patches} if self.draws else {"text": self.target_mask}
+
+    @property
+    def image_size(self) -> int:
+        return self.inputs.pixels.shape[1]
+
+    def uses(self, part: str) -> bool:
+        if part == "vision_encoder":
+            return self.image_size > 0
+        return part != ("decoder" if self.draws else "vision_decoder")
 
     @property
     def padding_share(self) -> _Array:
@@ -79,13 +85,6 @@ class Batch(NamedTuple):
         padding = (~inputs.mask).sum() + (~self.target_mask).sum() + (codes < 0).sum()
         text = (inputs.tokens >= 0).sum() + self.target_mask.sum() + (codes >= 0).sum()
         return padding / (padding + text)
-
-
-class Shape(NamedTuple):
-    """The lengths of the encoder's sequence, and of the targets or the characters."""
-
-    encoder: int
-    decoder: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +102,10 @@ class Collator:
     def largest_shape(self, lengths: Lengths, has_image: bool, draws: bool) -> Shape:
         patches = patch_count(self.image_size) if has_image and not self.dual else 0
         return Shape(lengths.inputs + patches, lengths.characters if draws else lengths.targets)
+
+    @property
+    def positions_beside(self) -> int:
+        return patch_count(self.image_size) * self.dual
 
     def visible(self, example: Example) -> int:
         """The patches that an encoder takes, in whole quarters of the page to make few shapes."""
@@ -143,11 +146,11 @@ class Collator:
         targets = [example.targets for example in examples]
         return Batch(
             self._inputs(examples, shape.encoder, visible, draws),
-            _padded(targets, (target_length,), 0, np.int32),
-            _padded([np.ones(len(own)) for own in targets], (target_length,), False, bool),
+            padded(targets, (target_length,), 0, np.int32),
+            padded([np.ones(len(own)) for own in targets], (target_length,), False, bool),
             Characters(
-                _padded([e.characters for e in examples], (character_count,), ABSENT, np.int32),
-                _padded([e.character_boxes for e in examples], (character_count, 4), 0, np.float32),
+                padded([e.characters for e in examples], (character_count,), ABSENT, np.int32),
+                padded([e.character_boxes for e in examples], (character_count, 4), 0, np.float32),
             ),
         )
 
@@ -155,25 +158,21 @@ class Collator:
         self, examples: Sequence[Example], length: int, visible: int, draws: bool
     ) -> Inputs:
         size = (self.image_size or 0) if visible else 0
-        pixels = np.zeros((len(examples), size, size, 3), np.uint8)
-        for row, example in enumerate(examples):
-            if size and example.image is not None:
-                pixels[row] = square_pixels(example.image, size)
         layouts = [self.lay_out(example) for example in examples]
         patches, boxes = [own for own, _ in layouts], [own for _, own in layouts]
-        centres = _padded([_split_centres(own) for own in boxes], (length, 2, 2), 0, np.float32)
+        centres = padded([_split_centres(own) for own in boxes], (length, 2, 2), 0, np.float32)
         cells = [own.clip(0, 1) * (CELLS - 1) for own in boxes]
         masked = [example.masked_patches for example in examples]
         unmasked = [_unmasked(example, patch_count(size) * self.dual) for example in examples]
         return Inputs(
-            tokens=_padded([example.inputs for example in examples], (length,), ABSENT, np.int32),
-            patches=_padded(patches, (length,), ABSENT, np.int32),
-            cells=_padded(cells, (length, 4), 0, np.int32),
+            tokens=padded([example.inputs for example in examples], (length,), ABSENT, np.int32),
+            patches=padded(patches, (length,), ABSENT, np.int32),
+            cells=padded(cells, (length, 4), 0, np.int32),
             centres=np.ascontiguousarray(np.moveaxis(centres, 1, -1)),
-            mask=_padded([np.ones(len(own)) for own in patches], (length,), False, bool),
-            pixels=pixels,
-            masked_patches=_padded(masked, (patch_count(size) * draws,), False, bool),
-            visible_patches=_padded(unmasked, (visible * self.dual,), ABSENT, np.int32),
+            mask=padded([np.ones(len(own)) for own in patches], (length,), False, bool),
+            pixels=pixels_of(examples, size),
+            masked_patches=padded(masked, (patch_count(size) * draws,), False, bool),
+            visible_patches=padded(unmasked, (visible * self.dual,), ABSENT, np.int32),
         )
 
 
@@ -192,12 +191,3 @@ def _split_centres(boxes: np.ndarray) -> np.ndarray:
 def _unmasked(example: Example, count: int) -> np.ndarray:
     seen = ~example.masked_patches if example.draws else np.full(count, example.image is not None)
     return np.flatnonzero(seen[:count])
-
-
-def _padded(
-    rows: Sequence[np.ndarray], shape: tuple[int, ...], filler: int, dtype: type
-) -> np.ndarray:
-    result: np.ndarray = np.full((len(rows), *shape), filler, dtype)
-    for padded, row in zip(result, rows, strict=True):
-        padded[: len(row)] = row
-    return result

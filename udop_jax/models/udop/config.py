@@ -6,20 +6,11 @@ from typing import Any, Self
 
 from udop_jax.errors import UdopError
 from udop_jax.layers.transformer import VIT, LayerShape
+from udop_jax.models.dimensions import Dimensions
 
 
 @dataclasses.dataclass(frozen=True)
-class _Dimensions:
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if field.type is int and not (isinstance(value, int) and value > 0):
-                name = f"{type(self).__name__}.{field.name}"
-                raise UdopError(f"{name} must be a positive integer, not {value!r}")
-
-
-@dataclasses.dataclass(frozen=True)
-class _VisionStack(_Dimensions):
+class _VisionStack(Dimensions):
     width: int
     heads: int
     feed_forward: int
@@ -52,7 +43,7 @@ class VisionDecoderConfig(_VisionStack):
 
 
 @dataclasses.dataclass(frozen=True)
-class UdopConfig(_Dimensions):
+class UdopConfig(Dimensions):
     """The sizes of the text-layout encoder and decoder, and which other parts there are.
 
     Attributes:

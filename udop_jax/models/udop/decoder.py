@@ -32,6 +32,9 @@ class Decoder(nnx.Module):
             lambda rngs: DecoderLayer(config.layer_shape, rngs), config.decoder_layers, rngs
         )
         self.final_norm = RMSNorm(config.width)
+        # What it attends to starts out passed on as it is, so copying needs only to look well.
+        cross = self.layers.cross_attention
+        cross.output.kernel = nnx.Param(cross.value.kernel[...].mT)
 
     def _causal(self, positions: Int[Array, " queries"], length: int, mode: Mode) -> Pattern:
         offsets = (jnp.arange(length) - positions[:, None])[None]

@@ -15,7 +15,8 @@ from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.patches import PATCH_VALUES, normalised, patchify, sine_positions
 from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import EncoderLayer, States
-from udop_jax.models.udop.batch import ABSENT, Inputs, patch_boxes
+from udop_jax.models.padding import ABSENT
+from udop_jax.models.udop.batch import Inputs, patch_boxes
 from udop_jax.models.udop.config import UdopConfig, VisionEncoderConfig
 from udop_jax.models.udop.encoder import Encoded
 from udop_jax.models.udop.model import Udop

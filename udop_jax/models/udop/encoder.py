@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float32, Int
 from udop_jax.layers import transformer
 from udop_jax.layers.bias import LookUp, SummedBias
 from udop_jax.layers.distances import BUCKETS, offsets, page_buckets, signed_buckets
-from udop_jax.layers.linear import Linear, normal
+from udop_jax.layers.linear import Linear, smooth
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import RMSNorm
 from udop_jax.layers.patches import PATCH_VALUES
@@ -39,12 +39,7 @@ class CellEmbedding(nnx.Module):
     """A box's absolute place: the sum of a vector for each of its four edges."""
 
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
-        # Sums of waves make neighbouring cells start alike, so what is learnt at one place holds
-        # near it. With independent rows, a small dataset would see most of them only a few times.
-        phases = np.outer(np.linspace(0, np.pi, CELLS), np.geomspace(1, 128, 16))
-        waves = np.hstack([np.sin(phases), np.cos(phases)]) / 4
-        self.x = nnx.Param(waves @ normal(rngs, (32, width), _CELL_DEVIATION)[...])
-        self.y = nnx.Param(waves @ normal(rngs, (32, width), _CELL_DEVIATION)[...])
+        self.x, self.y = (smooth(rngs, (CELLS, width), _CELL_DEVIATION) for _ in range(2))
 
     def __call__(self, cells: Int[Array, "batch length 4"]) -> States:
         x, y = self.x[...], self.y[...]
@@ -61,16 +56,24 @@ def _locality(heads: int) -> tuple[Array, Array]:
     )
 
 
+def _neighbours(heads: int) -> Array:
+    """A fresh 1D bias: of every four heads, two look at the token before and the one before that.
+
+    A decoder copies by finding the token that follows its last, so it needs these from the start.
+    """
+    steps = np.resize([1, 0, 2, 0], heads)
+    return jnp.asarray(8.0 * (np.arange(BUCKETS)[:, None] == steps) * (steps > 0), jnp.float32)
+
+
 class Encoder(nnx.Module):
     def __init__(self, config: UdopConfig, rngs: nnx.Rngs) -> None:
-        table = (BUCKETS, config.heads)
         released = not config.paper_variant
         if not config.dual:
             self.patch_embedding = Linear(
                 PATCH_VALUES, config.width, rngs, biased=True, gain=_PATCH_DEVIATION
             )
         self.cell_embedding = CellEmbedding(config.width, rngs) if released else None
-        self.sequence_bias = normal(rngs, table, config.width**-0.5) if released else None
+        self.sequence_bias = nnx.Param(_neighbours(config.heads)) if released else None
         self.horizontal_bias, self.vertical_bias = map(nnx.Param, _locality(config.heads))
         self.layers = transformer.stack(
             lambda rngs: EncoderLayer(config.layer_shape, rngs), config.encoder_layers, rngs

@@ -8,7 +8,8 @@ from jaxtyping import Array, ArrayLike, Float32
 
 from udop_jax.layers.patches import PATCH_VALUES
 from udop_jax.layers.transformer import LayerShape
-from udop_jax.models.udop.batch import ABSENT, Batch
+from udop_jax.models.padding import ABSENT
+from udop_jax.models.udop.batch import Batch
 from udop_jax.models.udop.config import UdopConfig
 
 _Counts = Float32[Array, " batch"]

@@ -5,18 +5,19 @@ from flax import nnx
 from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import output
-from udop_jax.layers.linear import normal
+from udop_jax.layers.linear import normal, smooth
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
 from udop_jax.layers.transformer import States
+from udop_jax.models.padding import ABSENT
 from udop_jax.models.protocol import Drawing, NextToken
-from udop_jax.models.udop.batch import ABSENT, Batch, Inputs
+from udop_jax.models.udop.batch import Batch, Inputs
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.decoder import Decoder, Past
 from udop_jax.models.udop.encoder import Encoded, Encoder
 from udop_jax.models.udop.flops import training_flops
 from udop_jax.models.udop.vision_decoder import VisionDecoder
-from udop_jax.text.vocabulary import PAD
+from udop_jax.text.vocabulary import LOCATION_STEPS, OTHER_TOKENS, PAD
 
 
 class Udop(nnx.Module):
@@ -27,6 +28,11 @@ class Udop(nnx.Module):
         self.decoder = Decoder(config, rngs)
         if config.vision_decoder:
             self.vision_decoder = VisionDecoder(config, config.vision_decoder, rngs)
+        end, count = config.vocabulary_size - OTHER_TOKENS, LOCATION_STEPS + 1
+        locations = smooth(rngs, (count, config.width), 1.0)[...]
+        self.token_embedding = nnx.Param(
+            self.token_embedding[...].at[end - count : end].set(locations)
+        )
 
     def encode(self, inputs: Inputs, mode: Mode) -> Encoded:
         """From the layout-induced vision-text embedding: each token plus the patch under it."""
@@ -55,6 +61,11 @@ class Udop(nnx.Module):
         states = self.decoder(embedding[previous], self.encode(batch.inputs, mode), mode)
         head = mode.placement.constrain(embedding, "vocabulary")
         return output.token_scores(states, head, targets, mode.dtype)
+
+    def terms(self, batch: Batch, mode: Mode) -> dict[str, output.TokenScores | Array]:
+        if batch.draws:
+            return {"pixels": self.draw(batch, mode).errors}
+        return {"text": self.score(batch, mode)}
 
     def start_decoding(
         self,

@@ -16,7 +16,8 @@ from udop_jax.layers.norms import LayerNorm
 from udop_jax.layers.patches import PATCH_VALUES, normalised, sine_positions
 from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import DecoderLayer, Memory, States
-from udop_jax.models.udop.batch import ABSENT, CELLS, Characters
+from udop_jax.models.padding import ABSENT
+from udop_jax.models.udop.batch import CELLS, Characters
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
 from udop_jax.models.udop.encoder import CellEmbedding, Encoded
 

@@ -5,62 +5,55 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from flax import traverse_util
 
-from udop_jax.checkpoints.from_pytorch import (
-    DIMENSIONS,
-    FIXED_SETTINGS,
-    MANIFEST_KEY,
-    VISION_DECODER_FILE,
-)
-from udop_jax.checkpoints.model import Model
+from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.model_card import model_card
+from udop_jax.checkpoints.tensors import MANIFEST_KEY, write_folder
 from udop_jax.checkpoints.torch_names import to_torch
+from udop_jax.checkpoints.udop_import import DIMENSIONS, FIXED_SETTINGS, VISION_DECODER_FILE
+from udop_jax.checkpoints.udop_names import never_used, pairs
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE
-from udop_jax.folders import new_folder
 from udop_jax.layers.distances import BUCKETS
 from udop_jax.layers.patches import IMAGE_DEVIATION, IMAGE_MEAN
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import CELLS
+from udop_jax.models.udop.config import UdopConfig
 from udop_jax.text.hugging_face import tokenizer_json
-from udop_jax.text.vocabulary import EOS, PAD
+from udop_jax.text.vocabulary import EOS, PAD, Vocabulary
 
 
-def to_pytorch(model: Model, destination: Path) -> None:
-    descriptions = _descriptions(model)
-    with new_folder(destination) as folder:
-        folder.mkdir()
-        for name, content in descriptions.items():
-            (folder / name).write_text(json.dumps(content, indent=2))
-        (folder / "spiece.model").write_bytes(model.vocabulary.sentencepiece_model)
-        (folder / "README.md").write_text(model_card(model.manifest), encoding="utf-8")
-        files = {
-            "model.safetensors": to_torch(_released_weights(model), model.manifest.architecture)
-        }
-        if model.manifest.architecture.vision_decoder:
-            own = traverse_util.flatten_dict(model.weights["vision_decoder"], sep="/")
-            files[VISION_DECODER_FILE] = {name: np.asarray(x) for name, x in own.items()}
-        for name, tensors in files.items():
-            safetensors.numpy.save_file(tensors, folder / name, {"format": "pt"})
-            (folder / name).chmod((folder / "config.json").stat().st_mode)
+def export(model: Model, destination: Path) -> None:
+    config, vocabulary = model.manifest.architecture, model.vocabulary
+    assert isinstance(config, UdopConfig) and isinstance(vocabulary, Vocabulary)
+    own = to_torch(_released_weights(model.weights, config), pairs(config))
+    tensors = {"model.safetensors": own | never_used(own)}
+    if config.vision_decoder:
+        flat = traverse_util.flatten_dict(model.weights["vision_decoder"], sep="/")
+        tensors[VISION_DECODER_FILE] = flat
+    descriptions = _descriptions(model.manifest, vocabulary)
+    files = {name: json.dumps(own, indent=2).encode() for name, own in descriptions.items()}
+    files |= {
+        "README.md": model_card(model.manifest).encode(),
+        "spiece.model": vocabulary.to_bytes(),
+    }
+    write_folder(destination, files, tensors)
 
 
-def _released_weights(model: Model) -> Weights:
+def _released_weights(weights: Weights, config: UdopConfig) -> Weights:
     """transformers always has the 1D bias and the cell embedding. As zeros they add nothing."""
-    config = model.manifest.architecture
     cells = np.zeros((CELLS, config.width), np.float32)
     zeros = {
         "sequence_bias": np.zeros((BUCKETS, config.heads), np.float32),
         "cell_embedding": {"x": cells, "y": cells},
     }
-    return model.weights | {"encoder": zeros | model.weights["encoder"]}
+    return weights | {"encoder": zeros | weights["encoder"]}
 
 
-def _descriptions(model: Model) -> dict[str, Any]:
+def _descriptions(manifest: Manifest, vocabulary: Vocabulary) -> dict[str, Any]:
     architecture, image_size = (
-        model.manifest.architecture,
-        model.manifest.image_size or DEFAULT_IMAGE_SIZE,
+        manifest.architecture,
+        manifest.image_size or DEFAULT_IMAGE_SIZE,
     )
     special_ids = {"pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": PAD}
     return {
@@ -68,15 +61,15 @@ def _descriptions(model: Model) -> dict[str, Any]:
             "model_type": "udop",
             "architectures": ["UdopForConditionalGeneration"],
             "dtype": "float32",
-            "vocab_size": architecture.vocabulary_size,
+            "vocab_size": len(vocabulary),
             "image_size": image_size,
             **{theirs: getattr(architecture, ours) for ours, theirs in DIMENSIONS.items()},
             **FIXED_SETTINGS,
             **special_ids,
-            MANIFEST_KEY: model.manifest.to_json(),
+            MANIFEST_KEY: manifest.to_json(),
         },
         "generation_config.json": special_ids,
-        "tokenizer.json": tokenizer_json(model.vocabulary),
+        "tokenizer.json": tokenizer_json(vocabulary),
         "tokenizer_config.json": {
             "tokenizer_class": "UdopTokenizer",
             "processor_class": "UdopProcessor",
@@ -84,7 +77,7 @@ def _descriptions(model: Model) -> dict[str, Any]:
             "eos_token": "</s>",
             "sep_token": "</s>",
             "unk_token": "<unk>",
-            "model_max_length": model.manifest.lengths.inputs,
+            "model_max_length": manifest.lengths.inputs,
         },
         "preprocessor_config.json": {
             "image_processor_type": "LayoutLMv3ImageProcessor",

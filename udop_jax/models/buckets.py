@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Int
 
-from udop_jax.models.udop.batch import Batch, Collator, Shape
+from udop_jax.models.padding import Shape
+from udop_jax.models.protocol import Batch, Collator
 from udop_jax.objectives.example import Example, Lengths
 
 _MULTIPLE = 8

@@ -1,0 +1,1 @@
+"""LayoutLMv3 (Huang et al., 2022). Without layout and image, it is RoBERTa."""
