@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# The quick tests spend their time on compiling, not on running.
+SHORT_COMPILES := XLA_FLAGS=--xla_backend_optimization_level=0
 
 .PHONY: demo test test-all lint benchmark
 
@@ -9,7 +11,7 @@ demo: .venv/.product
 	@echo "(First put udop on your path: source .venv/bin/activate)"
 
 test: .venv/.tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(SHORT_COMPILES) $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-all: test
 	$(BIN)/pytest -m slow

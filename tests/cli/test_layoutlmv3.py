@@ -42,6 +42,10 @@ def test_from_pages_through_pretraining_to_fields_compared_and_served(
     terms = [row[f"{name}_loss"] for name in ("text", "image", "alignment")]
     assert row["loss"] == pytest.approx(sum(terms)) and row["image_tokens"] > 50
 
+    assert train("codes", "lm_images", 3, "--gin.BATCH_SIZE=1", files=tokenizer) == 0
+    assert train("pre", "lm_layoutlmv3_pretrain", 4, "--gin.IMAGE_TOKENIZER=codes") == 1
+    assert "another IMAGE_TOKENIZER's codes" in capsys.readouterr().err
+
     start = ["--gin.INITIAL_CHECKPOINT_PATH=pre", "--gin.EVAL_PERIOD=0", "--gin.WARMUP_STEPS=1"]
     assert train("layout", "lm_fields", 60, *start, "--gin.LEARNING_RATE=0.01") == 0
     assert train("text", "lm_fields", 1, *start, "--gin_file=models/text_only.gin") == 0
@@ -63,6 +67,8 @@ def test_from_pages_through_pretraining_to_fields_compared_and_served(
     assert run(["inspect", "lm_fields", *SMALL, "--html=b.html"]) == 0
 
     assert run(["convert", "layout", "hf"]) == 0
+    config = json.loads((tmp_path / "hf/config.json").read_text())  # Positions count from it.
+    assert config["pad_token_id"] == udop_jax.load("hf").vocabulary.special("padding")
     (card,) = re.findall(r"```python\n(.*?)```", (tmp_path / "hf/README.md").read_text(), re.S)
     program = "import sys; sys.modules['jax'] = None\n" + card.replace(
         "invoice.pdf", "../slips/1.png"
@@ -107,3 +113,21 @@ def test_a_start_like_wasedas_keeps_its_special_ids_and_epsilon(vocabulary, tmp_
     assert (own.layout, own.image, own.classes, own.answers_questions) == (True, True, 5, True)
     assert model.classify(support.grid_page(0)).confidence >= 0.2
     assert model.ask(support.grid_page(0), "Who?") is None
+
+
+@pytest.mark.slow
+def test_a_mesh_gives_one_devices_losses(tmp_path):
+    job = ["train", *SMALL, "--gin.MIXTURE_OR_TASK_NAME=synthetic_tagging", "--gin.TRAIN_STEPS=3"]
+    job += [
+        "--gin.BATCH_SIZE=4",
+        "--gin.DROPOUT_RATE=0.1",
+        "--gin.EVAL_PERIOD=0",
+        "--gin.DTYPE=float32",
+    ]
+    mesh = ["--gin.NUM_PARTITIONS=2", "--gin.STATE_SHARDS=2", "--gin.MICROBATCH_SIZE=1"]
+    for name, flags, devices in (("one", [], "1"), ("four", mesh, "4")):
+        arguments = [*job, *flags, f"--gin.MODEL_DIR={tmp_path / name}"]
+        with support.Process(arguments, {"JAX_NUM_CPU_DEVICES": devices}) as process:
+            assert process.status() == 0, process.output
+    one, four = (dict(support.losses(tmp_path / name)) for name in ("one", "four"))
+    assert four == pytest.approx(one, abs=1e-4)

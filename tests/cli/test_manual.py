@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,8 @@ def test_a_page_of_the_manual_works(page, t5, real_data, tmp_path, monkeypatch):
             [sys.executable, ROOT / "tools/invoices.py", "invoices", "--count=30"], check=True
         )
     if page == "docs/layoutlmv3":
+        if not list(Path("/usr/share/fonts").rglob("NotoSansCJK-Regular.ttc")):
+            pytest.skip("needs the package fonts-noto-cjk")
         tool = ROOT / "tools/japanese_invoices.py"
         subprocess.run([sys.executable, tool, "seikyu", "--count=30"], check=True)
     if page == "docs/prediction":

@@ -9,11 +9,14 @@ from udop_jax import Document
 from udop_jax.documents import synthetic
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
+from udop_jax.models.architectures import collator
+from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.padding import Shape
 from udop_jax.models.udop.batch import Collator
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig, VisionEncoderConfig
 from udop_jax.models.weights import bind, initial_weights
 from udop_jax.objectives import Lengths, self_supervised
+from udop_jax.objectives.encoder.pretraining import Pretraining
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import Loss, TrainState, TrainStep
@@ -63,3 +66,24 @@ def test_eight_pages_can_be_overfitted_without_touching_the_other_decoder(
         assert metrics["accuracy"] == 1 and metrics["loss"] < 0.05
     idle = "decoder" if batch.draws else "vision_decoder"
     jax.tree.map(np.testing.assert_array_equal, state.weights[idle], weights[idle])
+
+
+def test_layoutlmv3_overfits_eight_pages_on_all_three_losses(encoder_vocabulary):
+    examples, rng = [], np.random.default_rng(0)
+    for seed in range(8):
+        (page,) = synthetic.slip(seed).pages
+        codes = np.arange(196) // 28 + seed  # They differ by the place and by the page.
+        document = Document((dataclasses.replace(page, image_codes=codes),))
+        examples.append(next(Pretraining()(document, encoder_vocabulary, Lengths(32), rng)))
+    sizes = {"vocabulary_size": len(encoder_vocabulary), "pretrains": True, "image_codes": 16}
+    config = LayoutLMv3Config(48, 2, 64, 1, 8, **sizes)
+    batch, weights = collator(config, 224)(examples, Shape(32, 0)), initial_weights(config, 0)
+    state = TrainState(np.int32(0), weights, OPTIMIZER.init(weights))
+    step = jax.jit(
+        TrainStep(functools.partial(bind, config), OPTIMIZER, Loss(), Mode("float32"), 0.0, 0)
+    )
+    for _ in range(STEPS):
+        state, metrics = step(state, batch)
+    assert set(batch.labels["alignment"].ravel().tolist()) == {-1, 0, 1}
+    for name in ("text", "image", "alignment"):
+        assert metrics[f"{name}_accuracy"] == 1 and metrics[f"{name}_loss"] < 0.05, name

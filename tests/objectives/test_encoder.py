@@ -216,3 +216,17 @@ def test_jumanpps_words_keep_their_boxes_through_nfkc(monkeypatch):
         (10, 40),
         (40, 60),
     ]
+
+
+def test_fields_with_one_value_get_a_place_each_or_are_not_taught(encoder_vocabulary):
+    fields = Field("subtotal", "amount"), TOTAL
+    labels = Labels(fields={"subtotal": ("100",), "total": ("100",)})
+    twice = Document((page("Subtotal 100.00 Total 100.00"),), labels=labels)
+    found = perfect(Extraction(fields), twice, encoder_vocabulary, choices=5)
+    assert found["subtotal"].box[0] < found["total"].box[0]
+    once, objective = (
+        Document((page("Total 100.00"),), labels=labels),
+        adapted(Extraction(fields), encoder_vocabulary),
+    )
+    (example,) = objective(once, encoder_vocabulary, Lengths(), RNG)
+    assert example.unknown_tags.tolist() == [False, True, True, False, False]

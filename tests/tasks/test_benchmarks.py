@@ -4,15 +4,23 @@ import pytest
 import seqio
 
 from tests import downloads, support
-from udop_jax import load, read, tasks
+from udop_jax import UdopError, load, read, tasks
+from udop_jax.checkpoints.folder import save_model
+from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.cli.main import run
 from udop_jax.datasets.formats import FORMATS
 from udop_jax.documents import files, synthetic
-from udop_jax.models.udop.batch import Collator
+from udop_jax.models.architectures import collator
+from udop_jax.models.image_tokenizer import ImageTokenizerConfig
+from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
+from udop_jax.models.padding import Shape
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.weights import initial_weights
 from udop_jax.objectives import Example, Lengths
 from udop_jax.runner import registry
 from udop_jax.runner.configuration import SHIPPED, parse_job
 from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, TrainJob
+from udop_jax.text.vocabulary import Vocabulary
 
 LENGTHS = Lengths(128, 64, 64, 4)
 GIN_FILES = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.glob("*/*.gin"))
@@ -40,19 +48,28 @@ def data_dir(tmp_path_factory):
 
 
 def test_every_task_and_mixture_goes_from_its_files_to_a_batch_of_training_pages(
-    data_dir, vocabulary
+    data_dir, vocabulary, encoder_vocabulary
 ):
     seqio.set_tfds_data_dir_override(data_dir.partition("=")[2])
-    tasks.use_vocabulary(vocabulary)
-    collator, examples = Collator(32), {}
+    examples = {}
     for name in shipped_names():
         for own in registry.rates(name).keys() - examples.keys():
+            is_encoders = "layoutlmv3" in own
+            config = (
+                LayoutLMv3Config()
+                if is_encoders
+                else ImageTokenizerConfig()
+                if own.endswith("_images")
+                else UdopConfig()
+            )
+            used = encoder_vocabulary if is_encoders else vocabulary
+            tasks.use_vocabulary(used)
             dataset = registry.find(own).get_dataset(vars(LENGTHS), "train", shuffle=False)
             examples[own] = list(map(Example.from_features, dataset.take(4).as_numpy_iterator()))
-            batch = support.collate(examples[own], collator.image_size)
-            assert batch.inputs.pixels.any() and (batch.draws or batch.target_mask.any()), own
+            batch = collator(config, 224 if is_encoders else 32)(examples[own], Shape(132, 64))
+            assert batch.image_size and any(mask.any() for mask in batch.scored.values()), own
             tokens = [t for e in examples[own] for t in (*e.inputs, *e.targets) if t != 1]
-            assert "heldout" not in vocabulary.decode(tokens), own
+            assert "heldout" not in used.decode(tokens), own
     assert len(examples) > 5 * len(FORMATS)
     rates = registry.rates("udop_full")  # Every dataset here has one training document.
     assert rates["tabfact_inference"] == pytest.approx(1 / 13) and len(rates) == 16
@@ -71,7 +88,11 @@ def test_every_shipped_gin_file_parses_and_trains_on_a_training_split(file):
         TrainJob: ["MODEL_DIR='x'", "INITIAL_CHECKPOINT_PATH='x'", "TRAIN_STEPS=1"],
     }[kind] + ["EPOCHS=1"] * (file == "runs/benchmark.gin")
     needed += ["MIXTURE_OR_TASK_NAME='synthetic_tagging'"] * ("\nMIXTURE_OR_TASK_NAME" not in text)
-    job = parse_job(kind, ["models/tiny.gin"] * (file == "models/dual.gin") + [file], needed)
+    sizes = {
+        "models/dual.gin": ["models/tiny.gin"],
+        "models/text_only.gin": ["models/layoutlmv3_tiny.gin"],
+    }
+    job = parse_job(kind, [*sizes.get(file, ()), file], needed)
     assert registry.find(job.task) and (kind is not TrainJob or job.split == "train")
 
 
@@ -86,22 +107,59 @@ def at_tiny_size(model_folder, out):
     return ["--gin_file=models/tiny.gin", *(f"--gin.{name}={own}" for name, own in macros.items())]
 
 
+@pytest.fixture(scope="module")
+def tokenizer(tmp_path_factory):
+    config, folder = ImageTokenizerConfig(4), tmp_path_factory.mktemp("tokenizer") / "ours"
+    save_model(
+        Model(Manifest(config, 112, Lengths()), Vocabulary.blank(), initial_weights(config, 0)),
+        folder,
+    )
+    return folder
+
+
+def takes_two_steps(name, first, model_folder, tokenizer, out):
+    """`name` tells which model it is for."""
+    given = [own for own in at_tiny_size(model_folder, out) if "Udop" not in own][1:]
+    given += [
+        "--gin.INITIAL_CHECKPOINT_PATH=None",
+        "--gin.TRAIN_SPLIT=train[:8]" if "synthetic" in str(first) else "--gin.JITTER=0",
+    ]
+    if "layoutlmv3" in name or "roberta" in name:
+        given += [
+            "--gin_file=models/layoutlmv3_tiny.gin",
+            "--gin.IMAGE_SIZE=224",
+            f"--gin.IMAGE_TOKENIZER={tokenizer}",
+        ]
+    elif name.endswith(("_images", "image_tokenizer.gin")):
+        given += ["--gin_file=models/image_tokenizer.gin", "--gin.ImageTokenizerConfig.width=4"]
+    else:
+        given = at_tiny_size(model_folder, out)
+    return run(["train", *first, *given]) == 0 and len(support.losses(out)) == 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("file", RECIPES)
-def test_every_recipe_takes_two_steps(file, data_dir, model_folder, tmp_path):
-    task = ["--gin.MIXTURE_OR_TASK_NAME=synthetic_pretrain"]
-    task *= "\nMIXTURE_OR_TASK_NAME" not in (SHIPPED / file).read_text()
-    given = [f"--gin_file={file}", *at_tiny_size(model_folder, tmp_path), *task, data_dir]
-    assert run(["train", *given]) == 0
-    assert len(support.losses(tmp_path)) == 2
+def test_every_recipe_takes_two_steps(file, data_dir, model_folder, tokenizer, tmp_path):
+    first = [f"--gin_file={file}", data_dir, "--gin.EVAL_PERIOD=2"]
+    try:
+        parse_job(InspectJob, [file])
+    except UdopError:  # It leaves the Task to its user.
+        kind = (
+            "layoutlmv3_pretrain"
+            if "layoutlmv3" in file
+            else "images"
+            if "tokenizer" in file
+            else "pretrain"
+        )
+        first.append(f"--gin.MIXTURE_OR_TASK_NAME=cord_{kind}")
+    assert takes_two_steps(file, first, model_folder, tokenizer, tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_names())
-def test_every_task_and_mixture_takes_two_steps(name, data_dir, model_folder, tmp_path):
-    given = [*at_tiny_size(model_folder, tmp_path), "--gin.EVAL_PERIOD=0", data_dir]
-    assert run(["train", f"--gin.MIXTURE_OR_TASK_NAME={name}", *given]) == 0
-    assert len(support.losses(tmp_path)) == 2
+def test_every_task_and_mixture_takes_two_steps(name, data_dir, model_folder, tokenizer, tmp_path):
+    first = [f"--gin.MIXTURE_OR_TASK_NAME={name}", "--gin.EVAL_PERIOD=0", data_dir]
+    assert takes_two_steps(name, first, model_folder, tokenizer, tmp_path)
 
 
 def test_one_model_answers_every_family_and_writes_submissions(

@@ -62,7 +62,9 @@ def with_one_head(config: LayoutLMv3Config) -> LayoutLMv3Config:
     dropped: dict[str, Any] = {
         name: False if name == "answers_questions" else None for name in others
     }
-    return dataclasses.replace(config, pretrains=False, image_codes=None, **dropped)
+    return dataclasses.replace(
+        config, pretrains=False, image_codes=None, image_tokenizer=None, **dropped
+    )
 
 
 def manifest(config: dict[str, Any]) -> Manifest:

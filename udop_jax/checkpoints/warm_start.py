@@ -68,6 +68,9 @@ def warm_start(
             weights[path] = _averaged(loaded[path][:, None], rows, weight[:, None])[:, 0]
         elif path == _CHARACTERS and path in loaded:  # A code point's row is its remainder.
             weights[path] = loaded[path][np.arange(len(weight)) % len(loaded[path])]
+        elif path == "text/position_embedding":  # Its first row follows the padding's id.
+            firsts = [vars(own)["first_position"] for own in (source.manifest.architecture, config)]
+            weights[path] = jnp.roll(loaded[path], firsts[1] - firsts[0], axis=0)
         elif path in loaded:
             if loaded[path].shape != weight.shape:
                 raise UdopError(

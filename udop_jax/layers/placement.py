@@ -53,10 +53,6 @@ class Placement:
             function, mesh=self.mesh, in_specs=inputs, out_specs=output, check_vma=False
         )
 
-    def put_whole(self, tree: Tree) -> Tree:
-        """So that every host can read all of it."""
-        return jax.device_put(tree, self.sharding()) if self.mesh else tree
-
     def put_batch(self, batch: Tree) -> Tree:
         """From NumPy arrays that every host has whole."""
         if self.mesh is None:

@@ -1,4 +1,4 @@
-"""The kinds of model that there are. Nothing else lists them."""
+"""The kinds of model that there are, with the network and the collator of each."""
 
 from flax import nnx
 

@@ -72,9 +72,9 @@ class Lengths:
 class Example:
     """One window of one page, with boxes from 0 to 1.
 
-    One that has `masked_patches` asks for their pixels. It has no `targets`, and spells out its
-    words again in `characters`, which are code points. `subject` numbers the questions or keys
-    that are put to one document.
+    One that `draws` asks for the pixels of its `masked_patches`. It has no `targets`, and spells
+    out its words again in `characters`, which are code points. `subject` numbers the questions or
+    keys that are put to one document.
     """
 
     inputs: Int32[np.ndarray, " inputs"]

@@ -15,6 +15,7 @@ from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Chosen, Classification, Inference
 from udop_jax.objectives.copying import Found
 from udop_jax.objectives.encoder import adapted
+from udop_jax.objectives.encoder.heads import HEADS
 from udop_jax.objectives.encoder.inputs import BOX_STEPS
 from udop_jax.objectives.example import Decoded, Example, Lengths
 from udop_jax.objectives.extraction import Extracted, Extraction
@@ -37,6 +38,7 @@ class Exported:
             self._tasks = {name: TaskRecord.from_json(t) for name, t in manifest["tasks"].items()}
             self._lengths, self._image_size = Lengths(**manifest["lengths"]), manifest["image_size"]
             self._is_encoder = manifest["model_type"] == "layoutlmv3"
+            self._head = next(filter(manifest["architecture"].get, HEADS.values()), None)
         load = load_encoder_vocabulary if self._is_encoder else load_vocabulary
         self._vocabulary, self._run = load(os.fspath(folder)), run
 
@@ -47,7 +49,7 @@ class Exported:
         return self._answer(Answering(subject=question), document, task)[0]
 
     def tag(self, document: Document, *, task: str | None = None) -> list[TaggedWord]:
-        return self._answer(Tagging(("",)), document, task)
+        return self._answer(Tagging(()), document, task)
 
     def classify(self, document: Document, *, task: str | None = None) -> Chosen:
         return self._answer(Classification(labels=()), document, task)[0]
@@ -57,6 +59,10 @@ class Exported:
 
     def _answer(self, untaught: Any, document: Document, task: str | None) -> Any:
         vocabulary, record = self._vocabulary, chosen_task(self._tasks, untaught.kind, task)
+        if self._is_encoder and HEADS[record.kind] != self._head:
+            raise UdopError(
+                f"transformers has only this model's first head, not that of {record.kind}"
+            )
         question = adapted(untaught.as_taught(record), vocabulary)
         if not self._is_encoder and question.choices(vocabulary):
             raise UdopError(f"UDOP's {record.kind} needs constrained decoding; use udop_jax.load")

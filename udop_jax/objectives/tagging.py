@@ -60,11 +60,6 @@ class Tagging:
     prompt: str = "Word Tagging."
     kind: ClassVar[str] = "tagging"
 
-    def __post_init__(self) -> None:
-        most = (OTHER_TOKENS - 1) // 2
-        if not 1 <= len(self.labels) <= most:
-            raise UdopError(f"tagging needs from 1 to {most} labels, not {len(self.labels)}")
-
     @property
     def tags(self) -> list[str]:
         """Tag n is the token `<other_n>`."""
@@ -82,6 +77,9 @@ class Tagging:
         return Choices.any_of(self._tokens(vocabulary))
 
     def _tokens(self, vocabulary: Vocabulary) -> list[int]:
+        most = (OTHER_TOKENS - 1) // 2
+        if not 1 <= len(self.labels) <= most:
+            raise UdopError(f"tagging needs from 1 to {most} labels, not {len(self.labels)}")
         return [vocabulary.added(f"<other_{number}>") for number in range(len(self.tags))]
 
     def __call__(

@@ -19,11 +19,20 @@ from udop_jax.runner.jobs import EvalJob
 def compare(job: EvalJob, html: Path | None) -> list[dict[str, object]]:
     """Model n's own files go to the folder `model_n`. Returns a row for each model."""
     task, *others = registry.tasks(job.task)
-    if others or not isinstance(getattr(task, "objective", None), ScoredQuestion):
-        raise UdopError(f"models are compared on one supervised Task, not on {job.task}")
+    if (
+        others
+        or len(task.predict_metric_fns) != 1
+        or not isinstance(getattr(task, "objective", None), ScoredQuestion)
+    ):
+        raise UdopError(
+            f"models are compared on one supervised Task with one metric, not on {job.task}"
+        )
     (metric,) = task.predict_metric_fns
-    for checkpoint in job.checkpoints:  # Or a slip in the last would show only after the others.
-        open_manifest(checkpoint).task_for(task.name, task.objective.kind)
+    records = [
+        open_manifest(own).task_for(task.name, task.objective.kind) for own in job.checkpoints
+    ]
+    if len({frozenset(field.path for field in own.fields) for own in records}) > 1:
+        raise UdopError("the models have learnt different fields, so their scores do not compare")
     contenders, rows = list[Contender](), []
     for number, checkpoint in enumerate(job.checkpoints, 1):
         output = str(location(job.output_dir) / f"model_{number}")

@@ -7,9 +7,8 @@ import dataclasses
 from typing import Any
 
 from udop_jax.checkpoints.model import Manifest, Model
-from udop_jax.checkpoints.sources import open_manifest
 from udop_jax.errors import UdopError
-from udop_jax.models.architectures import Architecture, model_type
+from udop_jax.models.architectures import Architecture
 from udop_jax.models.image_tokenizer import DalleConfig, ImageTokenizerConfig
 from udop_jax.models.layoutlmv3.config import INHERITED, LayoutLMv3Config
 from udop_jax.models.udop.config import UdopConfig, VisionDecoderConfig
@@ -18,9 +17,9 @@ from udop_jax.objectives.encoder.heads import HEADS, label_names
 from udop_jax.objectives.encoder.pretraining import Pretraining
 from udop_jax.objectives.pictures import PageImages
 from udop_jax.objectives.record import TaskRecord
-from udop_jax.runner import registry
+from udop_jax.runner import image_codes, registry
 from udop_jax.runner.jobs import TrainJob
-from udop_jax.text.encoder_vocabulary import AnyVocabulary
+from udop_jax.text.encoder_vocabulary import AnyVocabulary, EncoderVocabulary
 
 NO_MODEL = "no model: add --gin_file=models/small.gin, or set INITIAL_CHECKPOINT_PATH"
 
@@ -45,7 +44,9 @@ def fitted(job: TrainJob, source: Architecture | None, vocabulary: AnyVocabulary
             own = (config.vision_decoder or VisionDecoderConfig()) if draws else None
             return dataclasses.replace(config, vocabulary_size=len(vocabulary), vision_decoder=own)
         case LayoutLMv3Config():
+            assert isinstance(vocabulary, EncoderVocabulary)
             settings = {name: getattr(source, name, getattr(config, name)) for name in INHERITED}
+            settings["first_position"] = vocabulary.special("padding") + 1  # As in transformers.
             settings |= _heads(job) | _pretraining_heads(job, objectives)
             return dataclasses.replace(
                 config, vocabulary_size=len(vocabulary), image=job.sees_images, **settings
@@ -73,7 +74,7 @@ def _heads(job: TrainJob) -> dict[str, Any]:
 
 def _pretraining_heads(job: TrainJob, objectives: list[Any]) -> dict[str, Any]:
     own = [each for each in objectives if isinstance(each, Pretraining)]
-    codes = None
+    codes = digest = None
     if job.sees_images and any(each.image_rate for each in own):
         if job.image_tokenizer is None:
             raise UdopError(
@@ -84,17 +85,16 @@ def _pretraining_heads(job: TrainJob, objectives: list[Any]) -> dict[str, Any]:
             raise UdopError(
                 "JITTER would move the patches away from their image codes; set it to 0"
             )
-        tokenizer = open_manifest(job.image_tokenizer).architecture
-        if not isinstance(tokenizer, ImageTokenizerConfig | DalleConfig):
-            raise UdopError(f"{job.image_tokenizer}: a {model_type(tokenizer)} model, no tokenizer")
-        codes = tokenizer.image_codes
-    return {"pretrains": bool(own), "image_codes": codes}
+        codes, digest = image_codes.identity(job.image_tokenizer)
+    return {"pretrains": bool(own), "image_codes": codes, "image_tokenizer": digest}
 
 
-def without_stale_heads(source: Model, job: TrainJob) -> Model:
-    """A head whose outputs stood for other labels starts afresh."""
-    records = registry.records(job.task, job.sees_images)
-    stale = [
+def without_stale_heads(source: Model, config: Architecture, job: TrainJob) -> Model:
+    """A head whose outputs stood for other labels, or other codes, starts afresh."""
+    before, records = source.manifest.architecture, registry.records(job.task, job.sees_images)
+    if not (isinstance(before, LayoutLMv3Config) and isinstance(config, LayoutLMv3Config)):
+        return source
+    stale = ["image_head"] * (before.image_tokenizer != config.image_tokenizer) + [
         part
         for head, part in _HEAD_PARTS.items()
         if _outputs(records, head) != _outputs(dict(source.manifest.tasks), head)

@@ -115,7 +115,7 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
     if left_out := set(registry.rates(job.task)) - set(registry.rates(job.task, draws)):
         _log.warning("Leaving out %s: this model cannot draw.", ", ".join(sorted(left_out)))
     registry.use_vocabulary(job.task, engine.model.vocabulary)
-    image_codes.provide(job.task, [split], job.image_tokenizer, mode)
+    image_codes.provide(job.task, [split], job.image_tokenizer, manifest, mode)
     return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
 
 

@@ -132,6 +132,10 @@ def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
     for name, record in registry.records(job.task).items():
         if record.tokens_mean != model.manifest.tasks.get(name, record).tokens_mean:
             raise UdopError(f"{checkpoint}: the labels of {name} have changed; use a new MODEL_DIR")
+    if vars(wanted).get("image_tokenizer") != vars(saved).get("image_tokenizer"):
+        raise UdopError(
+            f"{checkpoint}: learnt another IMAGE_TOKENIZER's codes; use a new MODEL_DIR"
+        )
     if wanted != saved:
         raise UdopError(f"{checkpoint}: holds another model than MODEL; use a new MODEL_DIR")
     _log.info("Resuming from %s.", checkpoint)
@@ -148,13 +152,15 @@ def _vocabulary(
 
 
 def _warm(job: TrainJob, source: str, sharder: Sharder) -> tuple[Model, WarmStart]:
-    model = fitting.without_stale_heads(open_model(source, sharder), job)
+    model = open_model(source, sharder)
     with reading(source, "a model to start from"):
         check_sizes(model.manifest.architecture, job.model or model.manifest.architecture)
     vocabulary = _vocabulary(job, model.manifest, model.vocabulary)
     config = fitting.fitted(job, model.manifest.architecture, vocabulary)
     with reading(source, "a model to start from"):
-        start = warm_start(model, config, job.seed, sharder, vocabulary)
+        start = warm_start(
+            fitting.without_stale_heads(model, config, job), config, job.seed, sharder, vocabulary
+        )
     return (
         Model(dataclasses.replace(model.manifest, architecture=config), vocabulary, start.weights),
         dataclasses.replace(start, report=f"Starting from {source}.\n{start.report}"),

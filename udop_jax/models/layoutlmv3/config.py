@@ -9,7 +9,7 @@ from udop_jax.models.dimensions import Dimensions
 IMAGE_SIZE = 224
 LAYOUT_ROWS = 1024
 
-INHERITED = ("positions", "first_position", "epsilon")
+INHERITED = ("positions", "epsilon")
 """Of a model to start from, whatever the new one's config says."""
 
 
@@ -24,6 +24,7 @@ class LayoutLMv3Config(Dimensions):
         tags: The outputs of the head for tagging or fields; None for no such head.
         classes: Likewise for classification.
         image_codes: Likewise for masked image modelling.
+        image_tokenizer: A digest of the weights that give those codes.
     """
 
     width: int = 768
@@ -42,6 +43,7 @@ class LayoutLMv3Config(Dimensions):
     answers_questions: bool = False
     pretrains: bool = False
     image_codes: int | None = None
+    image_tokenizer: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,7 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.fields.field import Field
-from udop_jax.fields.locating import Place, lists_of, locate
+from udop_jax.fields.locating import lists_of, locate
 from udop_jax.fields.text import PageText
 from udop_jax.metrics.entities import entity_spans
 from udop_jax.objectives.copying import Found, found_at
@@ -91,10 +91,16 @@ class FieldTagging:
         tags = [np.zeros(len(page.words), int) for page in document.pages]
         for place in itertools.chain(*located.fields.values()):
             tags[place.page][place.words] = IGNORED
-        taught: list[tuple[Field, Place]] = [p for own in located.records for p in own.items()]
-        for field, places in sorted(located.fields.items(), key=lambda own: len(own[1])):
-            free = [place for place in places if place not in dict(taught).values()]
-            taught += [(field, place) for place in free[-1:]]
+        taught = [pair for own in located.records for pair in own.items()]
+        taken = {(place.page, word) for _, place in taught for word in place.words}
+        # Fields with one value take its places in their own order, as subtotal and total stand.
+        for field, places in reversed(located.fields.items()):
+            free = [p for p in places if taken.isdisjoint((p.page, word) for word in p.words)]
+            if free:
+                taught.append((field, free[-1]))
+                taken.update((free[-1].page, word) for word in free[-1].words)
+            elif places:
+                located.lost.add(field)
         for field, place in taught:
             first = 1 + 2 * fields.index(field)
             is_known = field not in located.lost
