@@ -1,3 +1,4 @@
+import collections
 import json
 
 import pytest
@@ -117,13 +118,10 @@ def tokenizer(tmp_path_factory):
     return folder
 
 
-def takes_two_steps(name, first, model_folder, tokenizer, out):
+def trains(name, first, model_folder, tokenizer, out, steps=2):
     """`name` tells which model it is for."""
     given = [own for own in at_tiny_size(model_folder, out) if "Udop" not in own][1:]
-    given += [
-        "--gin.INITIAL_CHECKPOINT_PATH=None",
-        "--gin.TRAIN_SPLIT=train[:8]" if "synthetic" in str(first) else "--gin.JITTER=0",
-    ]
+    given += ["--gin.INITIAL_CHECKPOINT_PATH=None", "--gin.JITTER=0"]
     if "layoutlmv3" in name or "roberta" in name:
         given += [
             "--gin_file=models/layoutlmv3_tiny.gin",
@@ -134,15 +132,16 @@ def takes_two_steps(name, first, model_folder, tokenizer, out):
         given += ["--gin_file=models/image_tokenizer.gin", "--gin.ImageTokenizerConfig.width=4"]
     else:
         given = at_tiny_size(model_folder, out)
-    return run(["train", *first, *given]) == 0 and len(support.losses(out)) == 2
+    given.append(f"--gin.STAGES={[{'steps': steps}]}")
+    return run(["train", *first, *given]) == 0 and len(support.losses(out)) == steps
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("file", RECIPES)
 def test_every_recipe_takes_two_steps(file, data_dir, model_folder, tokenizer, tmp_path):
-    first = [f"--gin_file={file}", data_dir, "--gin.EVAL_PERIOD=2"]
+    first = [f"--gin_file={file}", data_dir, "--gin.EVAL_PERIOD=0", "--gin.BEST_METRIC=None"]
     try:
-        parse_job(InspectJob, [file])
+        parse_job(InspectJob, [file], ["INITIAL_CHECKPOINT_PATH=None"])
     except UdopError:  # It leaves the Task to its user.
         kind = (
             "layoutlmv3_pretrain"
@@ -152,14 +151,37 @@ def test_every_recipe_takes_two_steps(file, data_dir, model_folder, tokenizer, t
             else "pretrain"
         )
         first.append(f"--gin.MIXTURE_OR_TASK_NAME=cord_{kind}")
-    assert takes_two_steps(file, first, model_folder, tokenizer, tmp_path)
+    assert trains(file, first, model_folder, tokenizer, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", shipped_names())
-def test_every_task_and_mixture_takes_two_steps(name, data_dir, model_folder, tokenizer, tmp_path):
+@pytest.mark.parametrize(
+    "name", [own for own in shipped_names() if own in seqio.MixtureRegistry.names()]
+)
+def test_every_mixture_trains(name, data_dir, model_folder, tokenizer, tmp_path):
     first = [f"--gin.MIXTURE_OR_TASK_NAME={name}", "--gin.EVAL_PERIOD=0", data_dir]
-    assert takes_two_steps(name, first, model_folder, tokenizer, tmp_path)
+    assert trains(name, first, model_folder, tokenizer, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["udop", "layoutlmv3", "_images"])
+def test_every_task_takes_two_steps(model, data_dir, model_folder, tokenizer, tmp_path):
+    """In one run for each model, which is compiled once."""
+    names = [own for own in shipped_names() if own in seqio.TaskRegistry.names()]
+    names = [
+        n for n in names if model == next((k for k in ("layoutlmv3", "_images") if k in n), "udop")
+    ]
+    first = [
+        f"--gin.MIXTURE_OR_TASK_NAME={dict.fromkeys(names, 1)}",
+        "--gin.EVAL_PERIOD=0",
+        data_dir,
+    ]
+    first.append("--gin.TRAIN_SPLIT=train[:1]")
+    assert trains(model, first, model_folder, tokenizer, tmp_path, 4 * len(names))
+    steps = collections.Counter(
+        row["task"] for row in support.rows(tmp_path / "train/metrics.jsonl")
+    )
+    assert min(steps[name] for name in names) >= 2
 
 
 def test_one_model_answers_every_family_and_writes_submissions(

@@ -106,10 +106,15 @@ def marked_pages(
     for number in sorted({own[0] for own in marks} or [1])[:_MOST_PAGES]:
         page = document.pages[number - 1]
         size = np.tile(page.size, 2)
-        own = [
-            Mark((box / size).tolist(), text, kind) for at, box, text, kind in marks if at == number
-        ]
-        yield _picture(page), [*_words(page), *own]
+        by_box: dict[tuple[float, ...], Mark] = {}
+        for _, box, text, kind in (own for own in marks if own[0] == number):
+            if earlier := by_box.get(tuple(box)):  # Their texts would be written over each other.
+                text, kind = (
+                    f"{earlier.text}, {text}".strip(", "),
+                    kind if kind == earlier.kind else "span",
+                )
+            by_box[tuple(box)] = Mark((box / size).tolist(), text, kind)
+        yield _picture(page), [*_words(page), *by_box.values()]
 
 
 def _words(page: Page) -> list[Mark]:
