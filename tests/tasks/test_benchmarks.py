@@ -97,6 +97,11 @@ def test_every_shipped_gin_file_parses_and_trains_on_a_training_split(file):
     assert registry.find(job.task) and (kind is not TrainJob or job.split == "train")
 
 
+def test_a_benchmarks_epochs_give_way_to_other_stages():
+    given = ["MODEL_DIR='x'", "INITIAL_CHECKPOINT_PATH='x'", "STAGES=[{'steps': 7}]"]
+    assert [own.steps for own in parse_job(TrainJob, ["benchmarks/cord.gin"], given).stages] == [7]
+
+
 def at_tiny_size(model_folder, out):
     macros = {"MODEL_DIR": out, "INITIAL_CHECKPOINT_PATH": model_folder, "TRAIN_STEPS": None}
     macros |= {"STAGES": [{"steps": 2}], "IMAGE_SIZE": 32, "BATCH_SIZE": 2, "LENGTH_BUCKETS": 1}

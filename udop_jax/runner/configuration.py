@@ -62,13 +62,15 @@ def parse_job(
         gin.parse_config_file(str(SHIPPED / "runs/defaults.gin"))
         default_macros = _macros()
         gin.parse_config_file(str(SHIPPED / _RUN_FILES[kind]))
+    referenced = set()
     for file in files:
         with _one_line_errors(file):
             gin.parse_config_file(file)
+        referenced |= _references()  # What refers to a file's own macro may be replaced later.
     for binding in bindings:
         with _one_line_errors(binding):
             gin.parse_config(_quoted(binding))
-    referenced = set(re.findall(r"%(\w+)", gin.config_str()))
+    referenced |= _references()
     for macro in _macros() - referenced - default_macros:
         raise unknown("macro", macro, referenced)
     job: AnyJob = _build(kind)
@@ -85,6 +87,10 @@ def config_text() -> str:
 
 def _macros() -> set[str]:
     return set(re.findall(r"^(\w+) = ", gin.config_str(), re.MULTILINE))
+
+
+def _references() -> set[str]:
+    return set(re.findall(r"%(\w+)", gin.config_str()))
 
 
 def _quoted(binding: str) -> str:
