@@ -48,7 +48,8 @@ def test_from_pages_through_pretraining_to_fields_compared_and_served(
 
     start = ["--gin.INITIAL_CHECKPOINT_PATH=pre", "--gin.EVAL_PERIOD=0", "--gin.WARMUP_STEPS=1"]
     assert train("layout", "lm_fields", 60, *start, "--gin.LEARNING_RATE=0.01") == 0
-    assert train("text", "lm_fields", 1, *start, "--gin_file=models/text_only.gin") == 0
+    untaught = ["--gin_file=models/text_only.gin", "--gin.LEARNING_RATE=0"]
+    assert train("text", "lm_fields", 1, *start, *untaught) == 0
     assert train("other", "lm_pretrain", 1, *start) == 1
     assert "LayoutLMv3 has no head for " in capsys.readouterr().err
     job = ["--gin.MIXTURE_OR_TASK_NAME=lm_fields", "--gin.CHECKPOINT_PATH=['text', 'layout']"]

@@ -76,12 +76,16 @@ def test_a_missing_macro_or_file_is_named():
 )
 def test_each_experiment_serves_every_command(file):
     files = ["experiments/tiny.gin"] * file.stem.startswith("paper") + [str(file)]
-    given = ["MODEL_DIR='x'"] + ["INITIAL_CHECKPOINT_PATH='x'"] * (file.stem == "demo_finetune")
+    given = ["MODEL_DIR='x'"]
+    given += ["INITIAL_CHECKPOINT_PATH='x'"] * (file.stem in ("demo_finetune", "families"))
+    leaves_task = file.stem in ("image_tokenizer", "layoutlmv3_japanese", "layoutlmv3_tiny")
+    task = ["MIXTURE_OR_TASK_NAME='x'"] * leaves_task
+    given += task
     files[:0] = ["experiments/tiny.gin"] * (file.stem == "fields_small")  # It names no Task.
     trained = parse_job(TrainJob, files, given)
     assert parse_job(InspectJob, files, given).task == trained.task
     for kind, run in [(EvalJob, "eval"), (InferJob, "infer")]:
-        bindings = ["CHECKPOINT_PATH='x'", f"{run.upper()}_OUTPUT_DIR='y'"]
+        bindings = ["CHECKPOINT_PATH='x'", f"{run.upper()}_OUTPUT_DIR='y'", *task]
         assert parse_job(kind, [*files, f"runs/{run}.gin"], bindings).task == trained.task
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import numpy as np
@@ -14,7 +15,8 @@ from udop_jax.runner.evaluation import Evaluation
 def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
     assert run(["prepare", str(forms), "--name", "resumed"]) == 0
     task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
-    log, as_here = tmp_path / "broken/train/metrics.jsonl", {"XLA_FLAGS": ""}
+    log = tmp_path / "broken/train/metrics.jsonl"
+    as_here = {"XLA_FLAGS": os.environ.get("XLA_FLAGS", "")}
     with Process(quick(tmp_path / "broken", 10**6, **task), as_here) as process:
         process.until(lambda: len(rows(log)) >= 5)
         process.send_signal(signal.SIGTERM)
@@ -54,7 +56,7 @@ def test_a_run_learns_and_leaves_t5xs_layout_with_the_best_checkpoint(quick, tmp
 
 @pytest.mark.parametrize("best_metric", [None, "loss"])
 def test_a_failing_evaluation_loses_no_training(quick, tmp_path, monkeypatch, best_metric):
-    monkeypatch.setattr(Evaluation, "loss", lambda *_: 1 / 0)
+    monkeypatch.setattr(Evaluation, "losses", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(quick(tmp_path, 2, EVAL_PERIOD=2, BEST_METRIC=best_metric))
     assert list(folder.checkpoints(tmp_path)) == [2]

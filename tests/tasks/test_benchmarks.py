@@ -169,12 +169,12 @@ def test_every_mixture_trains(name, data_dir, model_folder, tokenizer, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["udop", "layoutlmv3", "_images"])
-def test_every_task_takes_two_steps(model, data_dir, model_folder, tokenizer, tmp_path):
+@pytest.mark.parametrize("kind", ["udop", "layoutlmv3", "_images"])
+def test_every_task_takes_two_steps(kind, data_dir, model_folder, tokenizer, tmp_path):
     """In one run for each model, which is compiled once."""
     names = [own for own in shipped_names() if own in seqio.TaskRegistry.names()]
     names = [
-        n for n in names if model == next((k for k in ("layoutlmv3", "_images") if k in n), "udop")
+        n for n in names if kind == next((k for k in ("layoutlmv3", "_images") if k in n), "udop")
     ]
     first = [
         f"--gin.MIXTURE_OR_TASK_NAME={dict.fromkeys(names, 1)}",
@@ -182,7 +182,7 @@ def test_every_task_takes_two_steps(model, data_dir, model_folder, tokenizer, tm
         data_dir,
     ]
     first.append("--gin.TRAIN_SPLIT=train[:1]")
-    assert trains(model, first, model_folder, tokenizer, tmp_path, 4 * len(names))
+    assert trains(kind, first, model_folder, tokenizer, tmp_path, 4 * len(names))
     steps = collections.Counter(
         row["task"] for row in support.rows(tmp_path / "train/metrics.jsonl")
     )
