@@ -28,8 +28,17 @@ def test_labels_agree_with_the_page(seed):
     assert {value for values in labels.fields.values() for value in values} <= written
     assert all(query.answers[0] in written for query in labels.queries)
     for claim in labels.claims:
-        name, value = claim.text.removeprefix("The ").removesuffix(".").split(" is ")
-        assert claim.holds == (labels.fields[name.replace(" ", "_")] == (value,))
+        match claim.text.removesuffix(".").split(" "):
+            case ["It", "gives", "the", *name]:
+                assert claim.holds == bool(labels.fields["_".join(name)])
+            case ["It", "is", *_, kind]:
+                assert claim.holds == (kind == labels.category)
+            case _:
+                name, value = claim.text[len("The ") : -1].split(" is ", 1)
+                asked = [own for own in labels.queries if own.answers == (value,)]
+                assert asked or not claim.holds
+                if known := labels.fields.get(name.replace(" ", "_")):
+                    assert claim.holds == (known[0] == value)
     if "total" in labels.fields:
         amounts, total = (sum(map(float, labels.fields[name])) for name in ("amount", "total"))
         assert amounts == pytest.approx(total)

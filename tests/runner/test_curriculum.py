@@ -59,6 +59,7 @@ def test_the_tasks_rates_hold_within_any_hundred_steps(seed):
         assert collections.Counter(names) == pytest.approx({"a": 70, "b": 25, "c": 5}, abs=2)
 
 
+@pytest.mark.slow
 def test_a_mixed_curriculum_restarts_in_the_right_stage_with_the_same_losses(quick, tmp_path):
     macros = {"STAGES": STAGES, "MIXTURE_OR_TASK_NAME": MIXTURE, "WARMUP_STEPS": 1}
     macros["AdamW.decay_steps"] = "all"

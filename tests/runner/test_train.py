@@ -12,6 +12,7 @@ from udop_jax.cli.main import run
 from udop_jax.runner.evaluation import Evaluation
 
 
+@pytest.mark.slow
 def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
     assert run(["prepare", str(forms), "--name", "resumed"]) == 0
     task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
