@@ -21,6 +21,7 @@ from udop_jax.tensorflow_bridge import call_numpy
 # The shuffle buffer is saved with the data position, so it is bounded in bytes too.
 _SHUFFLED = 1000
 _SHUFFLED_BYTES = 2**27
+_SHUFFLED_PER_DOCUMENT = 32  # Or a handful of pages would be read hundreds of times to fill it.
 
 # A document's examples, end to end, with the lengths at which to part them again.
 _JOINED = {
@@ -86,6 +87,14 @@ class DocumentTask(seqio.Task):
             self._annotation_order,
             feed,
         )
+
+    def get_dataset(
+        self, sequence_length: Any = None, split: str = "train", *more: Any, **options: Any
+    ) -> tf.data.Dataset:
+        if self._shuffle_buffer_size and options.get("shuffle"):
+            enough = _SHUFFLED_PER_DOCUMENT * self.num_input_examples(split)
+            options.setdefault("shuffle_buffer_size", min(self._shuffle_buffer_size, enough))
+        return super().get_dataset(sequence_length, split, *more, **options)
 
     def _ordered(self, document: Document) -> Document:
         return document.in_annotation_order() if self._annotation_order else document

@@ -14,8 +14,8 @@ import numpy as np
 from udop_jax.documents import synthetic
 from udop_jax.inference.predictor import open_engine
 from udop_jax.layers.mode import Mode
-from udop_jax.objectives.example import Decoded
 from udop_jax.objectives.prompting import Prompting
+from udop_jax.objectives.question import Decoded
 from udop_jax.runner import registry
 from udop_jax.text.vocabulary import EOS
 

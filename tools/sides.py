@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from udop_jax.documents.images import square_pixels
-from udop_jax.objectives.example import FREE, NO_BOX, Example, Lengths
+from udop_jax.objectives.example import NO_BOX, Example, Lengths
+from udop_jax.objectives.question import FREE
 from udop_jax.text.vocabulary import EOS
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from udop_jax.inference.decoding import beam_search
-from udop_jax.objectives.example import FREE, Choices
+from udop_jax.objectives.question import FREE, Choices
 from udop_jax.text.vocabulary import EOS, PAD
 
 TOKENS = 4

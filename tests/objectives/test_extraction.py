@@ -13,8 +13,8 @@ from udop_jax.metrics.answers import answer_scores
 from udop_jax.metrics.fields import field_scores, unchecked
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
-from udop_jax.objectives.example import Decoded
 from udop_jax.objectives.extraction import Extraction
+from udop_jax.objectives.question import Decoded
 from udop_jax.reports.table import CsvPrinter
 from udop_jax.text.vocabulary import EOS
 

@@ -17,9 +17,9 @@ from udop_jax.documents.labels import Labels, Query, Region
 from udop_jax.fields.field import Field
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
-from udop_jax.objectives.example import Decoded
 from udop_jax.objectives.key_values import KeyValues
 from udop_jax.objectives.layout_analysis import LayoutAnalysis
+from udop_jax.objectives.question import Decoded
 from udop_jax.tasks.description import Description
 from udop_jax.tasks.sources import source_named
 from udop_jax.tasks.standard import FAMILIES

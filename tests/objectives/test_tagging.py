@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.support import LABELS, grid_page
 from udop_jax import Document, Entity
 from udop_jax.objectives import Lengths
-from udop_jax.objectives.example import FREE, Decoded
 from udop_jax.objectives.generation import Generation
+from udop_jax.objectives.question import FREE, Decoded
 from udop_jax.objectives.tagging import Tagging, bio_tags
 from udop_jax.objectives.windows import windows
 from udop_jax.text.vocabulary import EOS

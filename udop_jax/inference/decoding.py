@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float32, Int
 
 from udop_jax.models.protocol import NextToken
-from udop_jax.objectives.example import FREE, Choices
+from udop_jax.objectives.question import FREE, Choices
 from udop_jax.text.vocabulary import EOS, PAD
 
 

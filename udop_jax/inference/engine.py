@@ -25,7 +25,8 @@ from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import Batch
 from udop_jax.models.weights import bind
 from udop_jax.objectives.encoder import adapted
-from udop_jax.objectives.example import Choices, Decoded, Example, Question
+from udop_jax.objectives.example import Example
+from udop_jax.objectives.question import Choices, Decoded, Question
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 from udop_jax.text.vocabulary import EOS
 

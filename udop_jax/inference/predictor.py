@@ -24,16 +24,17 @@ from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Chosen, Classification, Inference
 from udop_jax.objectives.copying import Found
-from udop_jax.objectives.example import Question, page_examples
 from udop_jax.objectives.extraction import Extracted, Extraction
 from udop_jax.objectives.generation import Generation
 from udop_jax.objectives.key_values import KeyValues, Value
 from udop_jax.objectives.layout_analysis import FoundRegion, LayoutAnalysis
 from udop_jax.objectives.prompting import Prompting
+from udop_jax.objectives.question import Question
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.redrawing import Redrawing
 from udop_jax.objectives.tagging import TaggedWord, Tagging
 from udop_jax.objectives.text_lookup import FoundText, TextLookup
+from udop_jax.objectives.windows import page_examples
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import Vocabulary
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from udop_jax.documents.document import Document
 from udop_jax.fields.field import Field
 from udop_jax.objectives.copying import Found, likeliest_windows, said
-from udop_jax.objectives.example import Window
 from udop_jax.objectives.prompting import Prompting, Replies
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import Vocabulary
 
 _ANSWER = Field("answer")

@@ -7,8 +7,9 @@ from typing import ClassVar
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, unknown
-from udop_jax.objectives.example import Choices, Window
 from udop_jax.objectives.prompting import Prompting, Replies
+from udop_jax.objectives.question import Choices
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
 ENTAILMENT, NOT_ENTAILMENT = "Entailment", "Not Entailment"

@@ -11,7 +11,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.geometry import union
 from udop_jax.fields.field import Field, plain_amount
 from udop_jax.fields.text import PageText, Span, folded
-from udop_jax.objectives.example import Window
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import UNKNOWN, Vocabulary
 
 _MOST_WINDOWS = 4

@@ -1,27 +1,19 @@
 """What an objective makes of a document, and the input layout that all objectives share."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Float32, Int32
+from jaxtyping import Bool, Float32, Int32
 from numpy.typing import ArrayLike
 
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import PageImage
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE, patch_count
 from udop_jax.errors import UdopError
-from udop_jax.fields.text import PageText
-from udop_jax.objectives.record import TaskRecord
-from udop_jax.objectives.windows import OVERLAP, windows
-from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.pieces import Pieces
 from udop_jax.text.vocabulary import EOS, Vocabulary
-
-FREE = -1
-"""In the target of an example to be decoded: a place that the model fills. The rest is forced."""
 
 MAX_LENGTH = 16_384
 
@@ -156,49 +148,6 @@ class Example:
         return cls(**arrays, image=features["image"] or None)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Decoded:
-    """The tokens that a model chose for an example, up to and including EOS."""
-
-    tokens: Int32[np.ndarray, " targets"]
-    log_probabilities: Float[np.ndarray, " targets"]
-
-    @property
-    def probability(self) -> float:
-        return self.probability_of(0, len(self.tokens))
-
-    def probability_of(self, start: int, stop: int) -> float:
-        return float(np.exp(self.log_probabilities[start:stop].sum()))
-
-
-class Choices(NamedTuple):
-    """What may fill a target's `FREE` places, as an automaton that starts in state 0.
-
-    `moves` has the state that each of the `tokens` leads to, or -1 where it may not come.
-    """
-
-    tokens: Int32[np.ndarray, " choices"]
-    moves: Int32[np.ndarray, "states choices"]
-
-    @classmethod
-    def any_of(cls, tokens: Sequence[int]) -> "Choices":
-        return cls(np.array(tokens, np.int32), np.zeros((1, len(tokens)), np.int32))
-
-    @classmethod
-    def of_sequences(cls, sequences: Sequence[tuple[int, ...]]) -> "Choices":
-        """Exactly one of them. Each must end in EOS."""
-        tokens = np.unique(np.concatenate(sequences)).astype(np.int32)
-        starts = sorted({own[:length] for own in sequences for length in range(len(own))})
-        states = {start: number for number, start in enumerate(starts)}
-        moves = np.full((len(states), len(tokens)), -1, np.int32)
-        for own in sequences:
-            for place, token in enumerate(own):
-                moves[states[own[:place]], tokens.searchsorted(token)] = states.get(
-                    own[: place + 1], 0
-                )
-        return cls(tokens, moves)
-
-
 class Objective(Protocol):
     """Makes training examples that fit `lengths`, with all its randomness from `rng`."""
 
@@ -210,95 +159,3 @@ class Objective(Protocol):
         rng: np.random.Generator,
         /,
     ) -> Iterable[Example]: ...
-
-
-Answer_co = TypeVar("Answer_co", covariant=True)
-
-
-@runtime_checkable
-class Question(Protocol[Answer_co]):
-    """The way from an unlabelled document, through decoding, to one answer for all its windows."""
-
-    def queries(
-        self, document: Document, vocabulary: Vocabulary, lengths: Lengths
-    ) -> list[Example]:
-        """Examples whose targets are `FREE` wherever the model decides."""
-
-    def choices(self, vocabulary: Vocabulary) -> Choices | None:
-        """What may fill those places; None for anything."""
-
-    def answer(
-        self,
-        document: Document,
-        vocabulary: Vocabulary,
-        results: Sequence[tuple[Example, Decoded]],
-    ) -> Answer_co: ...
-
-
-@runtime_checkable
-class ScoredQuestion(Question[Any], Protocol):
-    """An objective whose answers to whole documents are scored against their annotations."""
-
-    kind: ClassVar[str]
-
-    def as_taught(self, record: TaskRecord) -> Self:
-        """With the prompt, labels or fields that a model learnt, not the dataset's own."""
-
-    def compare(self, document: Document, answer: Any) -> tuple[Any, Any]:
-        """The target and the prediction, in the form that the Task's metrics take."""
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Window:
-    """A run of one page's words. `pieces`, of all that page's words, are needed for an example."""
-
-    document: Document
-    page: int
-    words: range
-    pieces: Pieces | None = None
-
-    @functools.cached_property
-    def text(self) -> PageText:
-        return PageText.of(self.document.pages[self.page], self.words)
-
-    def holds(self, page: int, words: range) -> bool:
-        own = self.words
-        return page == self.page and own.start <= words.start < words.stop <= own.stop
-
-    def example(self, prompt: Sequence[int], targets: Sequence[int]) -> Example:
-        assert self.pieces
-        return Example.of_window(self.document, self.page, self.words, prompt, self.pieces, targets)
-
-
-class Windows:
-    """Cuts a document into overlapping windows. However many prompts, it is encoded once."""
-
-    def __init__(self, document: Document, vocabulary: AnyVocabulary, lengths: Lengths) -> None:
-        self._document, self._vocabulary, self._lengths = document, vocabulary, lengths
-        self._pieces = [Pieces.of(page, vocabulary, lengths.inputs) for page in document.pages]
-        self._window = functools.cache(Window)  # Each keeps its text.
-
-    def after(self, prompt: Sequence[int], overlap: float = OVERLAP) -> list[Window]:
-        room, result = self._lengths.room_after(prompt), []
-        for number, pieces in enumerate(self._pieces):
-            if pieces.counts.max(initial=0) > room:
-                pieces = Pieces.of(self._document.pages[number], self._vocabulary, room)
-            runs = windows(pieces.counts[:, None], [room], overlap)
-            result += [self._window(self._document, number, words, pieces) for words in runs]
-        return result
-
-
-def page_examples(
-    document: Document,
-    vocabulary: Vocabulary,
-    lengths: Lengths,
-    prompt: str,
-    target: Callable[[int, range], Sequence[int]],
-) -> list[Example]:
-    """The prompt and the plain words of every window of every page.
-
-    `target` takes a page's index and the window's words. Where they lack the answer, return [].
-    """
-    prompt_ids = vocabulary.encode(prompt)
-    cut = Windows(document, vocabulary, lengths).after(prompt_ids)
-    return [window.example(prompt_ids, target(window.page, window.words)) for window in cut]

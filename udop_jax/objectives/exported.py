@@ -17,8 +17,9 @@ from udop_jax.objectives.copying import Found
 from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.encoder.heads import HEADS
 from udop_jax.objectives.encoder.inputs import BOX_STEPS
-from udop_jax.objectives.example import Decoded, Example, Lengths
+from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.extraction import Extracted, Extraction
+from udop_jax.objectives.question import Decoded
 from udop_jax.objectives.record import TaskRecord, chosen_task
 from udop_jax.objectives.tagging import TaggedWord, Tagging
 from udop_jax.text.hugging_face import load_encoder_vocabulary, load_vocabulary

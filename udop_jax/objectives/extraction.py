@@ -18,8 +18,10 @@ from udop_jax.fields.field import Field
 from udop_jax.fields.locating import Located, Place, lists_of, locate, together
 from udop_jax.fields.text import PageText, Span
 from udop_jax.objectives.copying import Found, copied, found_at
-from udop_jax.objectives.example import FREE, Decoded, Example, Lengths, Window, Windows
+from udop_jax.objectives.example import Example, Lengths
+from udop_jax.objectives.question import FREE, Decoded
 from udop_jax.objectives.record import TaskRecord
+from udop_jax.objectives.windows import Window, Windows
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
 Record = dict[str, Found | None]

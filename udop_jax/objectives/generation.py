@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
-from udop_jax.objectives.example import FREE, MAX_LENGTH, Decoded, Example, Lengths, page_examples
+from udop_jax.objectives.example import MAX_LENGTH, Example, Lengths
+from udop_jax.objectives.question import FREE, Decoded
+from udop_jax.objectives.windows import page_examples
 from udop_jax.text.vocabulary import Vocabulary
 
 

@@ -18,8 +18,9 @@ from udop_jax.errors import unknown
 from udop_jax.fields.field import Field
 from udop_jax.fields.sheets import column_name
 from udop_jax.objectives.copying import Found, likeliest_windows, said
-from udop_jax.objectives.example import Decoded, Window
 from udop_jax.objectives.prompting import Prompting, Replies
+from udop_jax.objectives.question import Decoded
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
 Value = Found | dict[str, Found | None]

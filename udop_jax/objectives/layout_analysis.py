@@ -13,9 +13,9 @@ import numpy as np
 from udop_jax.documents.document import Document
 from udop_jax.documents.geometry import overlaps
 from udop_jax.errors import unknown
-from udop_jax.objectives.example import Window
 from udop_jax.objectives.locations import boxes_in
 from udop_jax.objectives.prompting import Prompting, Replies
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import Vocabulary
 
 _SAME_REGION = 0.5

@@ -8,7 +8,6 @@ A window that lacks the answer has an empty target.
 import abc
 import dataclasses
 import functools
-import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -16,8 +15,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from udop_jax.documents.document import Document
-from udop_jax.objectives.example import FREE, Choices, Decoded, Example, Lengths, Window, Windows
+from udop_jax.objectives.example import Example, Lengths
+from udop_jax.objectives.question import FREE, Choices, Decoded, by_subject
 from udop_jax.objectives.record import TaskRecord
+from udop_jax.objectives.windows import Window, Windows
 from udop_jax.text.vocabulary import Vocabulary
 
 Answer = TypeVar("Answer")
@@ -111,14 +112,13 @@ class Prompting(abc.ABC, Generic[Answer]):
     def answer(
         self, document: Document, vocabulary: Vocabulary, results: Sequence[tuple[Example, Decoded]]
     ) -> list[Answer]:
-        by_subject = itertools.groupby(results, lambda result: result[0].subject)
         return [
             self.read(
                 subject,
                 [(Window(document, query.page, query.words), decoded) for query, decoded in own],
                 vocabulary,
             )
-            for subject, (_, own) in zip(self.subjects(document), by_subject, strict=True)
+            for subject, own in zip(self.subjects(document), by_subject(results), strict=True)
         ]
 
 

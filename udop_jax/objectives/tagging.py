@@ -8,7 +8,8 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError, unknown
-from udop_jax.objectives.example import FREE, Choices, Decoded, Example, Lengths
+from udop_jax.objectives.example import Example, Lengths
+from udop_jax.objectives.question import FREE, Choices, Decoded
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import OVERLAP, windows
 from udop_jax.text.pieces import Pieces

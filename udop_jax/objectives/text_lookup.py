@@ -14,9 +14,9 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.fields.text import PageText, Span
-from udop_jax.objectives.example import Window
 from udop_jax.objectives.locations import boxes_in
 from udop_jax.objectives.prompting import Prompting, Replies
+from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import Vocabulary
 
 _MOST_WORDS, _MOST_QUERIES = 6, 8

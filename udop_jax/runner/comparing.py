@@ -9,7 +9,7 @@ from udop_jax.checkpoints.sources import open_manifest
 from udop_jax.errors import UdopError
 from udop_jax.folders import location
 from udop_jax.metrics.comparison import differences
-from udop_jax.objectives.example import ScoredQuestion
+from udop_jax.objectives.question import ScoredQuestion
 from udop_jax.reports.comparison import Contender, Judged, write_comparison
 from udop_jax.runner import hosts, offline, registry
 from udop_jax.runner.evaluation import Prediction

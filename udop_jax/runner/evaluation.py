@@ -13,8 +13,9 @@ from udop_jax.documents.images import square
 from udop_jax.errors import UdopError
 from udop_jax.inference.engine import Engine
 from udop_jax.objectives.encoder.pretraining import Pretraining
-from udop_jax.objectives.example import FREE, Example, ScoredQuestion
+from udop_jax.objectives.example import Example
 from udop_jax.objectives.pictures import PageImages
+from udop_jax.objectives.question import FREE, ScoredQuestion
 from udop_jax.runner import registry
 from udop_jax.runner.registry import HasDocuments, Task
 from udop_jax.text.vocabulary import EOS

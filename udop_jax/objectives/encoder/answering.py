@@ -1,7 +1,6 @@
 """Extractive question answering: the answer's first and last token, or the start token for none."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -14,6 +13,7 @@ from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.copying import Found, found_at
 from udop_jax.objectives.encoder.inputs import Input, Reply, inputs, probabilities
 from udop_jax.objectives.example import Example, Lengths
+from udop_jax.objectives.question import by_subject
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 
 _ANSWER = Field("answer")
@@ -61,7 +61,7 @@ class SpanAnswering:
                 key=lambda found: found.confidence,
                 default=None,
             )
-            for _, own in itertools.groupby(results, lambda result: result[0].subject)
+            for own in by_subject(results)
         ]
 
 

@@ -1,7 +1,6 @@
 """Classification, and inference, from the first token's state."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -11,6 +10,7 @@ from udop_jax.documents.document import Document
 from udop_jax.objectives.choosing import Chosen, Classification
 from udop_jax.objectives.encoder.inputs import Reply, inputs, probabilities
 from udop_jax.objectives.example import Example, Lengths
+from udop_jax.objectives.question import by_subject
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 
 
@@ -42,6 +42,7 @@ class HeadClassification:
     def answer(
         self, document: Document, _: object, results: Sequence[tuple[Example, Reply]]
     ) -> list[Chosen]:
-        by_subject = itertools.groupby(results, lambda result: result[0].subject)
-        means = (np.mean([probabilities(r)[0] for _, r in own], axis=0) for _, own in by_subject)
+        means = (
+            np.mean([probabilities(r)[0] for _, r in own], axis=0) for own in by_subject(results)
+        )
         return [Chosen(self.family.labels[own.argmax()], float(own.max())) for own in means]

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Float32, Int
 
 from udop_jax.documents.document import Document, Page
-from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Window, Windows
-from udop_jax.objectives.windows import OVERLAP
+from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths
+from udop_jax.objectives.windows import OVERLAP, Window, Windows
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 
 BOX_STEPS = 1000
