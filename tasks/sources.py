@@ -19,7 +19,7 @@ from udop_jax.fields.field import Field
 from udop_jax.folders import location
 from udop_jax.tasks import records
 from udop_jax.tasks.description import FILE, Description
-from udop_jax.tensorflow_bridge import call_numpy, plain_errors
+from udop_jax.tensorflow_bridge import call_numpy, numpy_iterator, plain_errors
 
 SYNTHETIC, SYNTHETIC_SLIPS = "synthetic", "synthetic_slips"
 DRAWN = {SYNTHETIC: synthetic.page, SYNTHETIC_SLIPS: synthetic.slip}
@@ -67,7 +67,7 @@ class DocumentSource(seqio.DataSource):
 
     def documents(self, split: str) -> Iterator[Document]:
         with plain_errors():
-            for record in self.get_dataset(split, shuffle=False).as_numpy_iterator():
+            for record in numpy_iterator(self.get_dataset(split, shuffle=False)):
                 yield records.from_record(record)
 
 
@@ -123,7 +123,14 @@ class PreparedSource(DocumentSource):
         shard_info: seqio.ShardInfo | None = None,
         **_: Any,
     ) -> tf.data.Dataset:
-        config = tfds.ReadConfig(shuffle_seed=seed, skip_prefetch=True, try_autocache=False)
+        config = tfds.ReadConfig(
+            shuffle_seed=seed,
+            skip_prefetch=True,
+            try_autocache=False,
+            # Reading is a small part of the work, and would take some thirty threads a Task.
+            num_parallel_calls_for_decode=None,
+            num_parallel_calls_for_interleave_files=None,
+        )
         own = (
             tfds.even_splits(split, shard_info.num_shards)[shard_info.index]
             if shard_info

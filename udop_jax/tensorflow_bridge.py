@@ -44,6 +44,13 @@ def call_numpy(function: Callable[[Any], Any], argument: Any, spec: Any) -> Any:
     return tf.nest.pack_sequence_as(spec, list(shaped))
 
 
+def numpy_iterator(dataset: tf.data.Dataset) -> Any:
+    """Without autotuning, whose sleeping thread can hold up the iterator's release for a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options).as_numpy_iterator()
+
+
 @contextlib.contextmanager
 def plain_errors() -> Iterator[None]:
     """Recovers a `UdopError` that TensorFlow has wrapped in its own, and names damaged data."""

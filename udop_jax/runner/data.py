@@ -24,7 +24,7 @@ from udop_jax.models.buckets import Buckets
 from udop_jax.models.protocol import Batch, Collator
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths
 from udop_jax.runner import hosts, registry
-from udop_jax.tensorflow_bridge import plain_errors
+from udop_jax.tensorflow_bridge import numpy_iterator, plain_errors
 
 Position = dict[str, bytes]
 """For each Task, the state of this host's iterator and the examples that wait."""
@@ -125,7 +125,7 @@ class _Queue:
     """One Task's examples that this host has read but not trained on, in the order read."""
 
     def __init__(self, dataset: tf.data.Dataset, buckets: Buckets, state: bytes | None) -> None:
-        self._iterator, self._buckets = dataset.as_numpy_iterator(), buckets
+        self._iterator, self._buckets = numpy_iterator(dataset), buckets
         self.waiting: list[tuple[Example, int]] = []
         if state is not None:
             with reading("the checkpoint's run/ folder", "a data position"), plain_errors():

@@ -14,7 +14,7 @@ from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.example import EMPTY_ARRAYS, Example, Lengths, Objective
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.runner.jobs import TaskChoice
-from udop_jax.tensorflow_bridge import plain_errors
+from udop_jax.tensorflow_bridge import numpy_iterator, plain_errors
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 
 Task: TypeAlias = seqio.Task
@@ -188,7 +188,7 @@ def examples(
         try_in_mem_cache=False,
     )
     with plain_errors():
-        found = map(Example.from_features, dataset.take(most or -1).as_numpy_iterator())
+        found = map(Example.from_features, numpy_iterator(dataset.take(most or -1)))
         if (first := next(found, None)) is None:
             cause = ", which has no images" if needs_images(task) else ""
             part = f"shard {shard.index + 1} of {shard.num_shards} of " if shard else ""
