@@ -1,8 +1,10 @@
 """The features that all Tasks share, so that any of them can be mixed."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import seqio
@@ -29,6 +31,10 @@ class TaskVocabulary(seqio.Vocabulary):
 
     def use(self, vocabulary: AnyVocabulary) -> None:
         self._chosen = vocabulary
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Task that is sent to another process brings the choice along, without its caches."""
+        return _received, (dataclasses.replace(self.current),)
 
     @property
     def current(self) -> AnyVocabulary:
@@ -61,6 +67,12 @@ class TaskVocabulary(seqio.Vocabulary):
 
 
 VOCABULARY = TaskVocabulary()
+
+
+def _received(vocabulary: AnyVocabulary) -> TaskVocabulary:
+    VOCABULARY.use(vocabulary)
+    return VOCABULARY
+
 
 OUTPUT_FEATURES = {
     "inputs": seqio.Feature(VOCABULARY),

@@ -19,16 +19,14 @@ from udop_jax.fields.field import Field
 from udop_jax.folders import location
 from udop_jax.tasks import records
 from udop_jax.tasks.description import FILE, Description
-from udop_jax.tensorflow_bridge import call_numpy, numpy_iterator, plain_errors
+from udop_jax.tensorflow_bridge import call_numpy, numpy_iterator, plain_errors, tfds_data_dir
 
 SYNTHETIC, SYNTHETIC_SLIPS = "synthetic", "synthetic_slips"
 DRAWN = {SYNTHETIC: synthetic.page, SYNTHETIC_SLIPS: synthetic.slip}
 
 
 def data_dir() -> Path:
-    """SeqIO's override, which `--tfds_data_dir` sets, or else TFDS's default."""
-    chosen = seqio.utils.LazyTfdsLoader(f"any:{records.VERSION}").data_dir
-    return location(chosen or tfds.core.constants.get_default_data_dir())
+    return location(tfds_data_dir() or tfds.core.constants.get_default_data_dir())
 
 
 def dataset_folder(name: str) -> Path:

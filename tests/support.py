@@ -146,7 +146,8 @@ class Process(subprocess.Popen):
     def __init__(self, arguments, environment=None):
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         environment = os.environ | SHORT_COMPILES | (environment or {})
-        super().__init__(command(*arguments), env=environment, stdout=self._log, stderr=self._log)
+        output = {"stdout": self._log, "stderr": self._log}
+        super().__init__(command(*arguments), env=environment, process_group=0, **output)
 
     @property
     def output(self):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import seqio
 import tensorflow as tf
 
 from udop_jax.errors import UdopError, first_line
@@ -42,6 +43,11 @@ def call_numpy(function: Callable[[Any], Any], argument: Any, spec: Any) -> Any:
     )
     shaped = map(tf.ensure_shape, tf.nest.flatten(results), [s.shape for s in specs])
     return tf.nest.pack_sequence_as(spec, list(shaped))
+
+
+def tfds_data_dir() -> str | None:
+    """SeqIO's override, which `--tfds_data_dir` sets. It has no plainer way to tell it."""
+    return seqio.utils.LazyTfdsLoader("any:1.0.0").data_dir
 
 
 def numpy_iterator(dataset: tf.data.Dataset) -> Any:

@@ -87,7 +87,9 @@ def test_two_hosts_stop_together_survive_a_kill_and_count_each_page_once(
 
     on_one_device = macros | {"STATE_SHARDS": 1}
     assert run(quick(model_dir, last + 1, **on_one_device)) == 0
-    assert "The number of hosts has changed, so the data is reseeded" in caplog.text
+    assert (
+        "The number of hosts or of DATA_READERS has changed, so the data is reseeded" in caplog.text
+    )
 
 
 @pytest.mark.slow

@@ -13,14 +13,18 @@ from udop_jax.runner.evaluation import Evaluation
 
 
 @pytest.mark.slow
-def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(quick, forms, tmp_path):
-    assert run(["prepare", str(forms), "--name", "resumed"]) == 0
-    task = {"MIXTURE_OR_TASK_NAME": "resumed_pretrain", "LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
+@pytest.mark.parametrize("readers", [1, 2])
+def test_a_run_stopped_by_a_signal_resumes_with_the_unbroken_runs_losses(
+    quick, forms, tmp_path, readers
+):
+    assert run(["prepare", str(forms), "--name", f"resumed{readers}"]) == 0
+    task = {"MIXTURE_OR_TASK_NAME": f"resumed{readers}_pretrain", "DATA_READERS": readers}
+    task |= {"LENGTH_BUCKETS": 2, "IMAGE_SIZE": 0}
     log = tmp_path / "broken/train/metrics.jsonl"
     as_here = {"XLA_FLAGS": os.environ.get("XLA_FLAGS", "")}
     with Process(quick(tmp_path / "broken", 10**6, **task), as_here) as process:
         process.until(lambda: len(rows(log)) >= 5)
-        process.send_signal(signal.SIGTERM)
+        os.killpg(process.pid, signal.SIGTERM)  # As a scheduler does.
         assert process.status() == 130
     (stopped,) = folder.checkpoints(tmp_path / "broken")
     with log.open("a") as file:  # As a kill after that checkpoint would leave it.

@@ -25,7 +25,7 @@ from udop_jax.cli import (
     train,
 )
 from udop_jax.errors import UdopError, unknown
-from udop_jax.folders import own_cache
+from udop_jax.process import set_up_process
 
 _COMMANDS = {
     "demo": demo,
@@ -84,10 +84,7 @@ def run(argv: Sequence[str]) -> int:
     return 1
 
 
-def _set_up_process() -> None:
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_cache("xla")))
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
+def _set_up_logging() -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module="tensorflow|seqio|orbax")
     own = logging.getLogger("udop_jax")
@@ -97,7 +94,8 @@ def _set_up_process() -> None:
 
 
 def main() -> NoReturn:
-    _set_up_process()
+    set_up_process()
+    _set_up_logging()
     status = run(sys.argv[1:])
     # Every file is closed by now. Tearing down TensorFlow takes seconds, and can hang after Ctrl-C.
     with contextlib.suppress(BrokenPipeError):

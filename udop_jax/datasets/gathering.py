@@ -4,16 +4,11 @@ import collections
 import contextlib
 import dataclasses
 import itertools
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.process import BaseProcess
 from pathlib import PurePosixPath
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from udop_jax.datasets.census import Census
 from udop_jax.datasets.corpus import Ocr, Unread
@@ -22,6 +17,7 @@ from udop_jax.documents.document import Document
 from udop_jax.documents.images import stored
 from udop_jax.errors import UdopError
 from udop_jax.fields.field import Field
+from udop_jax.process import worker_pool
 
 _WAITING_PER_CORE = 4
 
@@ -58,22 +54,11 @@ class Reader:
         return Outcome(document, Census.of(document, split, self.fields))
 
 
-def _start_worker() -> None:
-    """Ctrl-C is the parent's to handle. If that is killed, the worker must not wait for ever."""
-
-    def end_with_parent() -> None:
-        cast(BaseProcess, multiprocessing.parent_process()).join()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
 @contextlib.contextmanager
 def on_all_cores(reader: Reader) -> Iterator[Callable[[Iterable[Unread]], Iterator[Outcome]]]:
     """Gives a function like `map`. Leaving the block ends its processes."""
-    cores, context = files.cores(), multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(cores, context, _start_worker)
+    cores = files.cores()
+    pool = worker_pool(cores)
 
     def outcomes(documents: Iterable[Unread]) -> Iterator[Outcome]:
         waiting: collections.deque[tuple[str, Future[Outcome]]] = collections.deque()

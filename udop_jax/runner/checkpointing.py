@@ -56,13 +56,14 @@ def restore_optimizer(checkpoint: Path, shapes: optax.OptState, shardings: Any) 
     return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in names])
 
 
-def saved_position(checkpoint: Path, settings: DataSettings, shard: DataShard) -> Position:
+def saved_position(checkpoint: Path, settings: DataSettings, shards: range) -> Position:
     files = {
-        name: checkpoint / "run" / _POSITION.format(shard=shard.number, task=number)
+        (shard, name): checkpoint / "run" / _POSITION.format(shard=shard, task=number)
+        for shard in shards
         for number, name in enumerate(sorted(settings.rates))
     }
     with reading(checkpoint / "run", "a data position"):
-        return {name: file.read_bytes() for name, file in files.items()}
+        return {key: file.read_bytes() for key, file in files.items()}
 
 
 class Checkpointer:
@@ -80,9 +81,10 @@ class Checkpointer:
     def save(
         self, model: Model, optimizer: optax.OptState, progress: Progress, position: Position
     ) -> None:
+        names = sorted(progress.data.rates)
         run = {
-            _POSITION.format(shard=self._shard.number, task=number): position[name]
-            for number, name in enumerate(sorted(position))
+            _POSITION.format(shard=shard, task=names.index(name)): state
+            for (shard, name), state in position.items()
             if self._shard.is_first_reader
         }
         if hosts.is_primary():

@@ -53,9 +53,13 @@ class _Table:
     """One split's. Only its keys are held in memory."""
 
     def __init__(self, file: Path) -> None:
+        self._file = file
         self._rows = np.memmap(file, _ROW, "r") if file.stat().st_size else np.zeros(0, _ROW)
         self._order = np.argsort(self._rows["page"])
         self._keys = self._rows["page"][self._order]
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return _Table, (self._file,)
 
     def get(self, key: int) -> np.ndarray | None:
         place = self._keys.searchsorted(np.uint64(key))

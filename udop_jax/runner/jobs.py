@@ -143,6 +143,7 @@ class TrainJob(_DataJob, _ModelJob):
     remat: str
     peak_tflops: PositiveFloat | None
     length_buckets: PositiveInt
+    data_readers: PositiveInt | Literal["devices"]
     dropout_rate: Share
     loss: Loss
     optimizer: AdamW

@@ -20,9 +20,10 @@ from udop_jax.inference.engine import Engine
 from udop_jax.layers.placement import put
 from udop_jax.models.protocol import Batch
 from udop_jax.runner import curriculum, hosts, image_codes, partitioning, registry, start
+from udop_jax.runner.batches import Batches, Choice
 from udop_jax.runner.checkpointing import Checkpointer, Progress, saved_position
 from udop_jax.runner.curriculum import PlannedStage
-from udop_jax.runner.data import Batches, Choice
+from udop_jax.runner.data import Position
 from udop_jax.runner.jobs import TrainJob
 from udop_jax.runner.journal import Journal
 from udop_jax.runner.lock import exclusive
@@ -115,8 +116,12 @@ class _Run:
 
     def _enter(self, stage: PlannedStage) -> Batches:
         """The stage's data, at the saved position if the run stopped inside this stage."""
-        settings = curriculum.data_of(self.job, stage, self.manifest, self.shard.total)
-        position = None
+        wanted = self.job.data_readers
+        wanted = jax.local_device_count() if wanted == "devices" else wanted
+        readers = math.gcd(wanted, stage.batch_size // self.shard.total)
+        shards = range(self.shard.number * readers, (self.shard.number + 1) * readers)
+        settings = curriculum.data_of(self.job, stage, self.manifest, self.shard.total * readers)
+        position: Position = {}
         # A model that has not seen an image yet takes its size from the first batch with one.
         if self.manifest.image_size:
             self.manifest = self.manifest.resized(stage.image_size or 0, {})
@@ -126,13 +131,14 @@ class _Run:
             saved = folder.read_progress(self.checkpoint)["data"]
             same = dataclasses.replace(settings, reseeded_at=saved["reseeded_at"])
             if saved == dataclasses.asdict(same):
-                settings, position = same, saved_position(self.checkpoint, same, self.shard)
+                settings, position = same, saved_position(self.checkpoint, same, shards)
             else:
                 settings = dataclasses.replace(settings, reseeded_at=self.done)
-                other_hosts = saved["shards"] != settings.shards
-                changed = "number of hosts" if other_hosts else "data, or one of its settings,"
+                changed = "data, or one of its settings,"
+                if saved["shards"] != settings.shards:
+                    changed = "number of hosts or of DATA_READERS"
                 _log.warning("The %s has changed, so the data is reseeded.", changed)
-        return Batches(settings, self.shard.number, position)
+        return Batches(settings, shards, position)
 
     def _begin(self, config_text: str, stack: contextlib.ExitStack) -> None:
         self.validation.rehearse(self.engine)

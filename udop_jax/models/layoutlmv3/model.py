@@ -9,12 +9,12 @@ from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.layers import output, transformer
 from udop_jax.layers.linear import normal
 from udop_jax.layers.mode import Mode
-from udop_jax.layers.patches import PATCH_VALUES
 from udop_jax.layers.pattern import Pattern
 from udop_jax.layers.transformer import PostNormLayer, States
 from udop_jax.models.layoutlmv3.batch import Batch, image_boxes
 from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.layoutlmv3.embeddings import DEVIATION, Image, Layout, Text
+from udop_jax.models.layoutlmv3.flops import training_flops
 from udop_jax.models.layoutlmv3.heads import (
     FEWEST_TAGS_FOR_TWO_LAYERS,
     Classifier,
@@ -123,12 +123,4 @@ class LayoutLMv3(nnx.Module):
         }
 
     def flops(self, batch: Batch) -> Float32[Array, ""]:
-        """Of matrix products, but for those of the small heads."""
-        config, scored = self.config, batch.scored
-        patches = jnp.asarray(batch.has_image) * float(batch.image_size // PATCH_SIZE) ** 2
-        length = (batch.tokens != ABSENT).sum(axis=1) + patches + (patches > 0)
-        layer = 4 * config.width + 2 * config.feed_forward + 2 * length
-        total = (config.layers * length * layer + patches * PATCH_VALUES).sum()
-        for name, outputs in (("text", config.vocabulary_size), ("image", config.image_codes or 0)):
-            total += scored[name].sum() * float(config.width + outputs) if name in scored else 0
-        return 6.0 * config.width * total
+        return training_flops(self.config, batch)

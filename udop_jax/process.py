@@ -1,0 +1,34 @@
+"""Settings for the command's process, and the worker processes that it starts."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.process import BaseProcess
+from typing import cast
+
+from udop_jax.folders import own_cache
+
+
+def set_up_process() -> None:
+    """Call it before JAX and TensorFlow are imported."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_cache("xla")))
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
+
+
+def worker_pool(count: int, *ignored: signal.Signals) -> ProcessPoolExecutor:
+    """Its processes leave Ctrl-C and the `ignored` signals to this one, and end if it is killed."""
+    context = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(count, context, _start_worker, ((signal.SIGINT, *ignored),))
+
+
+def _start_worker(ignored: tuple[signal.Signals, ...]) -> None:
+    def end_with_parent() -> None:
+        cast(BaseProcess, multiprocessing.parent_process()).join()
+        os._exit(1)
+
+    for number in ignored:
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
