@@ -12,17 +12,24 @@ from udop_jax.text.vocabulary import EOS, PAD
 TOKENS = 4
 
 
-def search(table, template, beams, choices=None):
+def search_all(table, templates, beams, choices=None, stride=1):
     """The logits depend on the last two tokens, so the cache has to follow its beam."""
 
-    def next_token(previous, position, before):
-        logits = jnp.asarray(table)[before, previous]
-        return logits if choices is None else logits[:, choices.tokens], previous
+    def next_token(before, places, asked, cache):
+        rows = jnp.arange(len(cache))
+        cache = cache.at[rows[:, None], places + 1].set(before, mode="drop")
+        place = places[rows, asked]
+        logits = jnp.asarray(table)[cache[rows, place], cache[rows, place + 1]]
+        return logits if choices is None else logits[:, choices.tokens], cache
 
-    tokens, scores = beam_search(
-        next_token, jnp.zeros(beams, int), jnp.array([template]), choices, beams
-    )
-    return tokens[0].tolist(), float(scores.sum())
+    cache = jnp.zeros((len(templates) * beams, len(templates[0]) + 1), int)
+    tokens, scores = beam_search(next_token, cache, jnp.array(templates), choices, beams, stride)
+    return tokens.tolist(), scores.sum(axis=1).tolist()
+
+
+def search(table, template, beams, choices=None):
+    (tokens,), (score,) = search_all(table, [template], beams, choices)
+    return tokens, score
 
 
 def total(table, sequence):
@@ -65,3 +72,26 @@ def test_only_the_given_sequences_can_come_out_and_a_wide_beam_finds_the_likelie
     (greedy, worse), (widest, better) = (search(table, [FREE] * 5, n, choices) for n in (1, 8))
     assert {tuple(own[: own.index(EOS) + 1]) for own in (greedy, widest)} <= set(allowed)
     assert better >= max(worse, np.log(1 / 3)) - 1e-6
+
+
+@pytest.mark.parametrize(("beams", "stride"), [(1, 1), (1, 4), (3, 2)])
+def test_rows_that_stride_over_forced_tokens_end_as_each_does_alone(beams, stride):
+    table, rng = random_table(1), np.random.default_rng(0)
+    templates = rng.choice([FREE, 2, 3, EOS], (12, 11), p=[0.3, 0.33, 0.33, 0.04]).tolist()
+
+    def by_hand(template):
+        """Beam search as lists, one token at a time."""
+        scores, kept = np.asarray(jax.nn.log_softmax(table)), [(0.0, [PAD, PAD])]
+        for given in template:
+            longer = []
+            for score, own in kept:
+                if EOS in own or given != FREE:
+                    longer.append((score, [*own, PAD if EOS in own else given]))
+                else:
+                    longer += [(score + x, [*own, t]) for t, x in enumerate(scores[*own[-2:]])]
+            kept = sorted(longer, reverse=True)[:beams]
+        return kept[0][1][2:], kept[0][0]
+
+    expected, totals = zip(*map(by_hand, templates), strict=True)
+    tokens, scores = search_all(table, templates, beams, stride=stride)
+    assert tokens == list(expected) and scores == pytest.approx(totals, abs=1e-5)

@@ -23,10 +23,11 @@ from udop_jax.models.architectures import Architecture
 from udop_jax.models.padding import Shape
 from udop_jax.models.protocol import Weights
 from udop_jax.models.udop.batch import Batch
+from udop_jax.models.udop.model import Stepping
 from udop_jax.models.weights import bind
 from udop_jax.objectives.encoder import adapted
 from udop_jax.objectives.example import Example
-from udop_jax.objectives.question import Choices, Decoded, Question
+from udop_jax.objectives.question import FREE, Choices, Decoded, Question
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 from udop_jax.text.vocabulary import EOS
 
@@ -34,6 +35,7 @@ MAX_BEAMS = 64
 
 _POSITIONS_PER_DEVICE = 8192
 _FEWEST_AT_ONCE = 128
+_FORCED_STRIDE = 3  # Most words and their tags then take one step.
 _WINDOWS_IN_A_DOCUMENT = 8  # With longer documents, fewer are taken at a time.
 
 Answer = TypeVar("Answer")
@@ -44,24 +46,33 @@ def _score(weights: Weights, batch: Batch, config: Architecture, mode: Mode) -> 
     return mode.placement.constrain(bind(config, weights).score(batch, mode).log_probability)
 
 
-@functools.partial(jax.jit, static_argnames=("config", "mode", "beams"))
+@functools.partial(jax.jit, static_argnames=("config", "mode"))
+def for_decoding(weights: Weights, config: Architecture, mode: Mode) -> Stepping:
+    return bind(config, weights).for_decoding(mode)
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode", "beams", "stride"))
 def decode_batch(
     weights: Weights,
     batch: Batch,
+    stepping: Stepping,
     choices: Choices | None,
     config: Architecture,
     mode: Mode,
-    beams: int,
+    beams: int = 1,
+    stride: int = 1,
 ) -> tuple[Array, Array]:
     template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
     next_token, cache = bind(config, weights).start_decoding(
+        stepping,
         batch.inputs,
         beams,
         template.shape[1],
         jax.numpy.asarray(choices.tokens) if choices else None,
         mode,
     )
-    return mode.placement.constrain(beam_search(next_token, cache, template, choices, beams))
+    found = beam_search(next_token, cache, template, choices, beams, stride)
+    return mode.placement.constrain(found)
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
@@ -98,8 +109,8 @@ class Drawn(NamedTuple):
 
 
 def _padded(length: int) -> int:
-    """Rounds up to 64, 128, 192, 256, 384, 512, 640 and so on, so that few shapes are compiled."""
-    step = max(64 if length <= 256 else 128, 2 ** (length.bit_length() - 4))
+    """Rounds up to 64, 128 … 448, 512, 640, 768 and so on, so that few shapes are compiled."""
+    step = max(64 if length <= 512 else 128, 2 ** (length.bit_length() - 4))
     return -(-length // step) * step
 
 
@@ -118,6 +129,10 @@ class Engine:
     def chunk_size(self) -> int:
         """Examples or documents to take at a time: enough to sort into even batches."""
         return max(_FEWEST_AT_ONCE, 8 * self.mode.placement.parts("batch"))
+
+    @functools.cached_property
+    def _stepping(self) -> Stepping:
+        return for_decoding(self.model.weights, self.model.manifest.architecture, self.mode)
 
     def _run(
         self, function: Callable[..., Any], examples: Sequence[Example], beams: int = 1, **more: Any
@@ -168,7 +183,15 @@ class Engine:
         """Fills the `FREE` places of each example's target."""
         if beams not in range(1, MAX_BEAMS + 1):
             raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams!r}")
-        search, results = functools.partial(decode_batch, choices=choices, beams=beams), []
+        is_mostly_free = sum(np.mean(own.targets == FREE) - 0.5 for own in examples) > 0
+        search = functools.partial(
+            decode_batch,
+            stepping=self._stepping,
+            choices=choices,
+            beams=beams,
+            stride=1 if is_mostly_free else _FORCED_STRIDE,
+        )
+        results = []
         for tokens, scores in self._run(search, examples, beams):
             end = [*tokens.tolist(), EOS].index(EOS) + 1
             results.append(Decoded(tokens[:end], scores[:end]))
@@ -203,7 +226,8 @@ class Engine:
         collator = self.model.manifest.collator
         devices = self.mode.placement.parts("batch")
         shapes = [collator.shape(example) for example in examples]
-        order = sorted(range(len(examples)), key=lambda place: -shapes[place].encoder)
+        keys = [(_padded(own.encoder), own.decoder) for own in shapes]
+        order = sorted(range(len(examples)), key=keys.__getitem__, reverse=True)
         beside_text = collator.positions_beside
         start = 0
         while start < len(order):

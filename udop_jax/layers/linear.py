@@ -77,10 +77,28 @@ class Linear(nnx.Module):
         return together([self], x, dtype)[0]
 
 
+class Turned(nnx.Module):
+    """A `Linear` without bias or gradient, for the few rows of decoding.
+
+    A CPU rearranges a product's right operand on every call, so here that is not the kernel.
+    """
+
+    def __init__(self, kernel: Float[Array, "outputs inputs"], dtype: DTypeLike) -> None:
+        self.kernel = nnx.Param(kernel.astype(dtype))
+
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], dtype: DTypeLike
+    ) -> Float32[Array, "*batch outputs"]:
+        y = contract("oi,ni->on", self.kernel[...], x.reshape(-1, x.shape[-1]).astype(dtype))
+        return jax.lax.optimization_barrier(y).T.reshape(*x.shape[:-1], -1)
+
+
 def together(
     linears: Sequence[Linear], x: Float[Array, "*batch inputs"], dtype: DTypeLike
 ) -> list[Float32[Array, "*batch outputs"]]:
     """Applies layers of one shape to the same input in a single product, which is faster."""
+    if isinstance(linears[0], Turned):
+        return [each(x, dtype) for each in linears]
     flat = _product(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
     outputs = jnp.unstack(flat.reshape(*x.shape[:-1], *flat.shape[1:]), axis=-2)
     return [

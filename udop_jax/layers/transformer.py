@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import blockwise
 from udop_jax.layers.attention import attend
-from udop_jax.layers.linear import Linear, together
+from udop_jax.layers.linear import Linear, Turned, together
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.pattern import Keys, Pattern, Queries
@@ -64,10 +65,16 @@ class Memory(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """A layer's keys and values so far, and the position at which the next ones go."""
+    """A layer's keys and values so far, and the places at which the next ones go."""
 
     past: KeysValues
-    position: Int[Array, ""]
+    places: Int[Array, "batch stride"]
+
+    def extended(self, past: Keys, new: Keys) -> Keys:
+        def of_head(past: Array, new: Array, places: Array) -> Array:
+            return past.at[places].set(new.astype(past.dtype), mode="drop", unique_indices=True)
+
+        return jax.vmap(jax.vmap(of_head, (0, 0, None)))(past, new, self.places)
 
 
 class Attention(nnx.Module):
@@ -83,10 +90,7 @@ class Attention(nnx.Module):
         self.output = linear(inner, width)
 
     def _heads(self, x: States, linears: list[Linear], mode: Mode) -> list[Keys]:
-        if x.shape[1] > 1:
-            outputs = together(linears, x, mode.dtype)
-        else:  # In decoding, joining the kernels would cost more than the product.
-            outputs = [linear(x, mode.dtype) for linear in linears]
+        outputs = together(linears, x, mode.dtype)
         return [y.reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2) for y in outputs]
 
     def queries(self, x: States, mode: Mode) -> Queries:
@@ -104,10 +108,8 @@ class Attention(nnx.Module):
     ) -> States:
         # As in T5X, all queries share one dropout mask, which is the same as dropping values.
         values = mode.dropout(source.values, mask_shape=(*source.values.shape[:-1], 1))
-        mixed = attend(queries * self.query_scale, source.keys, values, pattern, mode).swapaxes(
-            1, 2
-        )
-        output = self.output(mixed.reshape(*mixed.shape[:2], -1), mode.dtype)
+        heads = attend(queries * self.query_scale, source.keys, values, pattern, mode)
+        output = self.output(jax.lax.collapse(heads.swapaxes(1, 2), 2), mode.dtype)
         return mode.placement.constrain(output, "batch")
 
 
@@ -170,13 +172,7 @@ class DecoderLayer(nnx.Module):
         """Also returns its own keys and values. Consecutive rows (beams) may share a memory."""
         queries, source = self.attention.queries_keys_values(self.attention_norm(x), mode)
         if cache is not None:
-            source = jax.tree.map(
-                lambda past, new: jax.lax.dynamic_update_slice_in_dim(
-                    past, new.astype(past.dtype), cache.position, axis=2
-                ),
-                cache.past,
-                source,
-            )
+            source = jax.tree.map(cache.extended, cache.past, source)
         x += mode.dropout(self.attention(queries, source, pattern, mode))
         normed = self.cross_attention_norm(x).reshape(len(memory.source.keys), -1, x.shape[-1])
         queries = self.cross_attention.queries(normed, mode)
@@ -211,11 +207,12 @@ def scan(
     return jax.lax.scan(step, x, (weights, jnp.arange(_depth(weights))))[0]
 
 
-def unstack(layers: Layer, dtype: str) -> list[Layer]:
-    """Separate layers with kernels in `dtype`, for loops that must not slice and cast each time."""
+def for_decoding(layers: Layer, dtype: str) -> list[Layer]:
+    """Separate layers of `Turned` kernels, so that no step has to slice or cast them."""
+
+    def turned(_: object, part: Any) -> Any:
+        return Turned(part.kernel[...].T, dtype) if isinstance(part, Linear) else part
+
     graph, weights = nnx.split(layers)
-    weights = jax.tree.map(lambda w: w.astype(dtype) if w.ndim == 3 else w, weights)
-    return [
-        nnx.merge(graph, jax.tree.map(lambda w, number=number: w[number], weights))
-        for number in range(_depth(weights))
-    ]
+    separate = (jax.tree.map(operator.itemgetter(n), weights) for n in range(_depth(weights)))
+    return [nnx.recursive_map(turned, nnx.merge(graph, own)) for own in separate]

@@ -17,9 +17,11 @@ Sharder = Callable[[Any], Any]
 """From a tree of weights, or of their shapes, to the same tree of shardings."""
 
 NextToken = Callable[
-    [Int[Array, " rows"], Int[Array, ""], Any], tuple[Float32[Array, "rows choices"], Any]
+    [Int[Array, "rows stride"], Int[Array, "rows stride"], Int[Array, " rows"], Any],
+    tuple[Float32[Array, "rows choices"], Any],
 ]
-"""From each row's previous token, the position and a cache, to logits and the next cache."""
+"""From the tokens before some places, those places, the one of them that is asked about, and a
+cache, to logits and the next cache."""
 
 
 class Drawing(NamedTuple):

@@ -19,7 +19,7 @@ from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import SEQUENCE_LIMIT, Encoded
 
 Past = list[KeysValues]
-Step = Callable[[States, Int[Array, ""], Past], tuple[States, Past]]
+Step = Callable[[States, Int[Array, "rows stride"], Past], tuple[States, Past]]
 
 
 class Decoder(nnx.Module):
@@ -36,8 +36,8 @@ class Decoder(nnx.Module):
         cross = self.layers.cross_attention
         cross.output.kernel = nnx.Param(cross.value.kernel[...].mT)
 
-    def _causal(self, positions: Int[Array, " queries"], length: int, mode: Mode) -> Pattern:
-        offsets = (jnp.arange(length) - positions[:, None])[None]
+    def _causal(self, places: Int[Array, "#batch queries"], length: int, mode: Mode) -> Pattern:
+        offsets = jnp.arange(length) - places[..., None]
         bias = LookUp(self.sequence_bias[...], causal_buckets(offsets, SEQUENCE_LIMIT))
         return Pattern.biased(offsets <= 0, SummedBias([bias]), mode)
 
@@ -46,7 +46,7 @@ class Decoder(nnx.Module):
 
     def __call__(self, x: States, encoded: Encoded, mode: Mode) -> States:
         """All positions at once."""
-        causal = self._causal(jnp.arange(x.shape[1]), x.shape[1], mode)
+        causal = self._causal(jnp.arange(x.shape[1])[None], x.shape[1], mode)
 
         def apply(layer: DecoderLayer, x: States, mode: Mode) -> States:
             source = layer.cross_attention.keys_values(encoded.states, mode)
@@ -55,18 +55,19 @@ class Decoder(nnx.Module):
         x = transformer.scan(self.layers, apply, mode.dropout(x), mode)
         return mode.dropout(self._output(x))
 
-    def stepwise(self, encoded: Encoded, rows: int, length: int, mode: Mode) -> tuple[Step, Past]:
-        """A function that takes one position at a time, and the empty cache that it starts from."""
-        layers = transformer.unstack(self.layers, mode.dtype)
+    def stepwise(
+        self, layers: list[DecoderLayer], encoded: Encoded, rows: int, length: int, mode: Mode
+    ) -> tuple[Step, Past]:
+        """A function that takes a few places at a time, and the empty cache that it starts from."""
         sources = [layer.cross_attention.keys_values(encoded.states, mode) for layer in layers]
         sources = jax.tree.map(lambda x: x.astype(mode.dtype), sources)
 
-        def step(x: States, position: Int[Array, ""], past: Past) -> tuple[States, Past]:
-            causal = self._causal(position[None], length, mode)
+        def step(x: States, places: Array, past: Past) -> tuple[States, Past]:
+            causal = self._causal(places, length, mode)
             present = []
             for layer, source, own in zip(layers, sources, past, strict=True):
                 memory = Memory(source, Pattern(encoded.mask[:, None]))
-                x, own = layer(x, causal, memory, mode, Cache(own, position))
+                x, own = layer(x, causal, memory, mode, Cache(own, places))
                 present.append(own)
             return self._output(x), present
 

@@ -1,14 +1,16 @@
 """One encoder for vision, text and layout, and a decoder each for tokens and for pixels."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float32, Int
 
-from udop_jax.layers import output
-from udop_jax.layers.linear import normal, smooth
+from udop_jax.layers import output, transformer
+from udop_jax.layers.linear import Turned, normal, smooth
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
-from udop_jax.layers.transformer import States
+from udop_jax.layers.transformer import DecoderLayer, States
 from udop_jax.models.padding import ABSENT
 from udop_jax.models.protocol import Drawing, NextToken
 from udop_jax.models.udop.batch import Batch, Inputs
@@ -18,6 +20,13 @@ from udop_jax.models.udop.encoder import Encoded, Encoder
 from udop_jax.models.udop.flops import training_flops
 from udop_jax.models.udop.vision_decoder import VisionDecoder
 from udop_jax.text.vocabulary import LOCATION_STEPS, OTHER_TOKENS, PAD
+
+
+class Stepping(NamedTuple):
+    """The decoder's matrices as its steps read them. Make it once for many batches."""
+
+    layers: list[DecoderLayer]
+    head: Turned
 
 
 class Udop(nnx.Module):
@@ -67,8 +76,13 @@ class Udop(nnx.Module):
             return {"pixels": self.draw(batch, mode).errors}
         return {"text": self.score(batch, mode)}
 
+    def for_decoding(self, mode: Mode) -> Stepping:
+        layers = transformer.for_decoding(self.decoder.layers, mode.dtype)
+        return Stepping(layers, Turned(self.token_embedding[...], mode.dtype))
+
     def start_decoding(
         self,
+        stepping: Stepping,
         inputs: Inputs,
         beams: int,
         length: int,
@@ -77,12 +91,16 @@ class Udop(nnx.Module):
     ) -> tuple[NextToken, Past]:
         """Encodes the inputs once. The logits are those of `choices`, or of all tokens."""
         embedding, rows = self.token_embedding[...], len(inputs.tokens) * beams
-        step, past = self.decoder.stepwise(self.encode(inputs, mode), rows, length, mode)
-        head = (embedding if choices is None else embedding[choices]).astype(mode.dtype)
+        encoded = self.encode(inputs, mode)
+        step, past = self.decoder.stepwise(stepping.layers, encoded, rows, length, mode)
+        head = stepping.head if choices is None else Turned(embedding[choices], mode.dtype)
 
-        def next_token(previous: Array, position: Array, past: Past) -> tuple[Array, Past]:
-            states, past = step(embedding[previous][:, None], position, past)
-            return output.logits(states[:, 0], head, mode.dtype), past
+        def next_token(
+            before: Array, places: Array, asked: Array, past: Past
+        ) -> tuple[Array, Past]:
+            states, past = step(embedding[before], places, past)
+            own = jnp.take_along_axis(states, asked[:, None, None], axis=1)
+            return head(own[:, 0], mode.dtype), past
 
         return next_token, past
 
