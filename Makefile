@@ -23,7 +23,7 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 benchmark: .venv/.tools
-	$(BIN)/python tools/benchmark.py
+	$(BIN)/python tools/benchmark.py --funsd $(FUNSD)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

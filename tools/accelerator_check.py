@@ -25,26 +25,24 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+import peer
 import sides
 
 from udop_jax.errors import first_line
+from udop_jax.objectives.example import Lengths
 from udop_jax.runner.chips import GPU_MEMORY_SHARE, chip_of, claim_gpu_memory
 
 Row = dict[str, Any]
 Report = Callable[[Row], None]
 
-SIZES = {
-    "large": {"width": 1024, "heads": 16, "feed_forward": 4096, "layers": 24},
-    "small": {"width": 512, "heads": 8, "feed_forward": 2048, "layers": 6},
-    "tiny": {"width": 128, "heads": 2, "feed_forward": 512, "layers": 2},
-}
 BATCHES_IN_80_GB = {224: 32, 512: 12, 1024: 3}
 GOALS = {224: 2, 1024: 3}
 SECONDS = 2
+LENGTHS = {"train": sides.LENGTHS, "predict": Lengths(sides.LENGTHS.inputs, sides.NEW_TOKENS + 1)}
 
 
-def _timing(step: sides.Step, batch: int) -> Row:
-    times, first = sides.timed(step, batch, SECONDS)
+def _timing(step: peer.Step, part: str, batch: int) -> Row:
+    times, first = sides.timed(step, batch, SECONDS, LENGTHS[part])
     seconds = statistics.median(times)
     return {"batch": batch, "seconds": seconds, "pages_per_second": batch / seconds, "first": first}
 
@@ -68,7 +66,6 @@ def ours(
 
     from udop_jax.checkpoints.model import Manifest
     from udop_jax.layers.mode import Mode
-    from udop_jax.models.udop.config import UdopConfig
     from udop_jax.models.weights import initial_weights
 
     device, usual = jax.devices()[0], Mode()
@@ -82,8 +79,7 @@ def ours(
     usual = dataclasses.replace(usual, remat="full" if 0 < gigabytes < 30 else "none")
     modes = [usual] + [dataclasses.replace(usual, attention="cudnn") for _ in range(has_cudnn)]
 
-    width, heads, feed_forward, layers = SIZES[size].values()
-    config = UdopConfig(width, heads, 64, feed_forward, layers, layers, vision_decoder=None)
+    config = sides.architecture(size)
     makers = {"train": sides.our_training, "predict": sides.our_prediction}
     pool = ThreadPoolExecutor(os.cpu_count())  # Compiling is most of the time.
     compiling = {
@@ -105,15 +101,16 @@ def ours(
         _attempt(report, row, lambda errors=errors: {"errors": errors()})
     wait(compiling.values(), deadline - time.monotonic())
 
-    def measure(compiled: sides.Compiled, batch: int) -> Row:
-        row = _timing(compiled.start(initial_weights(config, 0)), batch)
+    def measure(compiled: sides.Compiled, part: str, batch: int) -> Row:
+        row = _timing(compiled.start(initial_weights(config, 0)), part, batch)
         if chip and compiled.flops:
             row["mfu"] = compiled.flops / row["seconds"] / (chip.tflops * 1e12)
         return row | {"gigabytes": compiled.gigabytes}
 
     for (part, image_size, attention), own in compiling.items():
         row = {"part": part, "image_size": image_size, "side": f"udop-jax/{attention}"}
-        _attempt(report, row, lambda own=own, n=batches[image_size]: measure(own.result(0), n))
+        size_of = (part, batches[image_size])
+        _attempt(report, row, lambda own=own, given=size_of: measure(own.result(0), *given))
 
 
 def theirs(report: Report, setting: Row, parts: list[str]) -> None:
@@ -122,9 +119,9 @@ def theirs(report: Report, setting: Row, parts: list[str]) -> None:
 
     transformers.logging.set_verbosity_error()
     device, dtype = "cuda" if setting["platform"] == "gpu" else "cpu", setting["dtype"]
-    width, heads, feed_forward, layers = SIZES[setting["size"]].values()
+    width, heads, feed_forward, layers = sides.SIZES[setting["size"]].values()
     sizes = {"d_model": width, "num_heads": heads, "d_ff": feed_forward, "num_layers": layers}
-    makers = {"train": sides.their_training, "predict": sides.their_prediction}
+    makers = {"train": peer.training, "predict": peer.prediction}
 
     def once(part: str, image_size: int, attention: str, batch: int, recomputes: bool) -> Row:
         config = transformers.UdopConfig(
@@ -140,7 +137,7 @@ def theirs(report: Report, setting: Row, parts: list[str]) -> None:
             model.gradient_checkpointing_enable()
         if device == "cuda":
             torch.cuda.reset_peak_memory_stats()
-        row = _timing(makers[part](model, dtype), batch) | {"recomputes": recomputes}
+        row = _timing(makers[part](model, dtype), part, batch) | {"recomputes": recomputes}
         return row | (
             {"gigabytes": torch.cuda.max_memory_allocated() / 1e9} if device == "cuda" else {}
         )
@@ -229,7 +226,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts)
     parser.add_argument("--image-size", action="append", type=int, choices=BATCHES_IN_80_GB)
-    parser.add_argument("--size", choices=SIZES, help="(default: large, or tiny on a CPU)")
+    parser.add_argument("--size", choices=sides.SIZES, help="(default: large, or tiny on a CPU)")
     parser.add_argument("--minutes", type=float, default=7.75, help="the limit (default: 7.75)")
     parser.add_argument("--json", type=Path, help="write all the figures here")
     arguments = parser.parse_args()

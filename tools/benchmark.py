@@ -1,135 +1,155 @@
-"""Times a training step beside transformers: `python tools/benchmark.py [--only NAME]`.
+"""Times udop-jax beside transformers: `python tools/benchmark.py --funsd DIR [--only NAME]`.
 
-Both sides take the same weights and pages. Each configuration has a process of its own, so peak
-memory is its own. The ratio is against the fastest of transformers' uncompiled configurations.
+Each side and configuration has a process of its own, so peak memory is its own. The ratio is
+against the fastest of transformers' configurations. `workloads.py` says what is timed.
 """
 
 import argparse
 import importlib.metadata
+import itertools
 import json
+import math
 import multiprocessing
 import resource
 import statistics
 import sys
 import tempfile
+import timeit
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import sides
+from peer import Peer
+from workloads import WORKLOADS, Folders, Lap, Process, Workload
 
-from udop_jax.text.vocabulary import Vocabulary
+from udop_jax.process import set_up_process
 
-
-class Case(NamedTuple):
-    image_size: int
-    batch_size: int
+HOPELESS = 1.3
+"""A peer is stopped after a lap that takes so many times as long as the best one's did."""
 
 
 class Timing(NamedTuple):
     side: str
-    seconds: list[float]
+    warm_up: Lap
+    laps: list[Lap]
     gigabytes: float
-    first_loss: float
 
     @property
     def median(self) -> float:
-        return statistics.median(self.seconds)
+        return statistics.median(lap.seconds for lap in self.laps)
+
+    def described(self, peak: float) -> str:
+        times, loss = [lap.seconds for lap in self.laps], self.warm_up.loss
+        share = sum(lap.flops for lap in self.laps) / sum(times) / peak
+        return (
+            f"  {self.side:<22}{self.median:8.3f} s ({min(times):.3f} to {max(times):.3f}, "
+            f"{len(times)} laps){self.gigabytes:6.1f} GB"
+            + ("" if loss is None else f", first loss {loss:.3f}")
+            + (f", {share:.0%} of the peak" if share else "")
+        )
 
 
-CASES = {"train-224": Case(224, 4), "train-512": Case(512, 2), "train-1024": Case(1024, 1)}
-PEERS = [f"{dtype}/{kind}" for dtype in ("float32", "bfloat16") for kind in ("sdpa", "eager")]
-VOCABULARY_SIZE = 33_201
-
-
-def export_weights(case: Case, folder: Path) -> None:
-    from udop_jax.checkpoints.model import Manifest, Model
-    from udop_jax.checkpoints.sources import export
-    from udop_jax.models.udop.config import UdopConfig
-    from udop_jax.models.weights import initial_weights
-
-    small = UdopConfig(512, 8, 64, 2048, 6, 6, VOCABULARY_SIZE, vision_decoder=None)
-    unused = Vocabulary.train(["a"], 200)  # The examples are ids already.
-    manifest = Manifest(small, case.image_size, sides.LENGTHS)
-    export(Model(manifest, unused, initial_weights(small, 0)), folder)
-
-
-def our_step(case: Case, folder: Path) -> sides.Step:
-    import safetensors.numpy
-
-    from udop_jax.checkpoints.model import Manifest
-    from udop_jax.checkpoints.torch_names import from_torch
-    from udop_jax.checkpoints.udop_names import pairs
-    from udop_jax.layers.mode import Mode
-
-    manifest = Manifest.from_json(json.loads((folder / "config.json").read_bytes())["udop_jax"])
-    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
-    weights = from_torch(tensors, pairs(manifest.architecture))
-    return sides.our_training(manifest, Mode(), case.batch_size).start(weights)
-
-
-def their_step(folder: Path, side: str) -> sides.Step:
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    dtype, attention = side.split("/")
-    model = transformers.UdopForConditionalGeneration.from_pretrained(
-        folder, attn_implementation=attention, dropout_rate=0.0
+def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | None) -> Timing:
+    """`side` is None for ours."""
+    if side is None:
+        set_up_process()
+    laps = work.theirs(folders, side) if side else work.ours(folders)
+    warm_up, timed = next(laps), []
+    for number, lap in enumerate(itertools.islice(laps, work.laps)):
+        timed.append(lap)
+        if (
+            best
+            and all(
+                own.seconds > HOPELESS * other.seconds
+                for own, other in zip(timed, best.laps, strict=False)
+            )
+            and (number or (side and side.compiled == "no"))
+        ):  # A new shape may have been compiling.
+            break
+    peak = max(
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    return sides.their_training(model, dtype)
+    unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
+    return Timing(str(side or "udop-jax"), warm_up, timed, peak / unit)
 
 
-def measure(case: Case, folder: Path, side: str, seconds: float) -> Timing:
-    step = our_step(case, folder) if side == "udop-jax" else their_step(folder, side)
-    times, first_loss = sides.timed(step, case.batch_size, seconds)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(side, times, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024), first_loss)
+def matrix_peak() -> tuple[str, float]:
+    """The type that products take here, and the better of both libraries' FLOP/s in it."""
+    import jax
+    import torch
+
+    from udop_jax.layers.linear import contract
+    from udop_jax.layers.mode import native_dtype
+
+    side, dtype = 2048, native_dtype()
+    ours = jax.random.normal(jax.random.key(0), (side, side), dtype)
+    theirs = torch.randn(side, side, dtype=getattr(torch, dtype))
+    square = jax.jit(lambda x: contract("ij,jk->ik", x, x))
+    products = (lambda: square(ours).block_until_ready(), lambda: theirs @ theirs)
+    return dtype, 2 * side**3 / min(
+        min(timeit.repeat(own, number=1, repeat=20)) for own in products
+    )
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -> list[Timing]:
+    """Ours, and the fastest peer's. Each configuration that is not given is tried compiled too."""
+    apart(work.set_up, folders)
+    ours, best = apart(measure, work, folders, None, None), None
+    print(ours.described(peak), flush=True)
+    for side in peers:
+        timing = apart(measure, work, folders, side, best)
+        print(timing.described(peak), flush=True)
+        if len(timing.laps) == work.laps and timing.median < (best.median if best else math.inf):
+            best = timing
+    assert best
+    return [ours, best]
+
+
+def usual_peers(work: Workload, dtype: str) -> list[Peer]:
+    """The likeliest winners first. Emulated bfloat16 would take hours to lose."""
+    kinds = ("sdpa", "eager") if work.is_udop else ("eager",)  # LayoutLMv3 has no other.
+    compiled = ("no",) if isinstance(work, Process) else ("blocks", "no")
+    peers = [Peer(dtype, kind, how) for how in compiled for kind in kinds]
+    return peers + [Peer("float32", kinds[0])] * (dtype != "float32")
 
 
 def main() -> None:
-    from udop_jax.layers.mode import native_dtype
-
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=CASES)
+    parser.add_argument("--funsd", type=Path, required=True, help="its download, unpacked")
+    parser.add_argument("--only", action="append", choices=WORKLOADS, metavar="NAME")
     parser.add_argument(
-        "--peer", action="append", choices=PEERS, help="(default: all that are native)"
+        "--peer",
+        action="append",
+        type=lambda name: Peer(*name.split("/")),
+        help="such as float32/eager or bfloat16/sdpa/whole (default: all that may be fastest)",
     )
-    parser.add_argument("--seconds", type=float, default=30, help="of timed steps for each side")
-    parser.add_argument("--json", type=Path, help="write each case's ratios here")
+    parser.add_argument("--json", type=Path, help="write each workload's ratios here")
     arguments = parser.parse_args()
-    print(
-        ", ".join(f"{p} {importlib.metadata.version(p)}" for p in ("jax", "torch", "transformers"))
+    dtype, peak = apart(matrix_peak)
+    versions = (
+        f"{own} {importlib.metadata.version(own)}" for own in ("jax", "torch", "transformers")
     )
+    print(f"{', '.join(versions)}; a matrix peak of {peak / 1e9:.0f} GFLOP/s in {dtype}")
 
-    # Emulated bfloat16 is hundreds of times slower in PyTorch, and would take hours to lose.
-    peers = [peer for peer in PEERS if peer.startswith(("float32", native_dtype()))]
     results = []
-    for name in arguments.only or CASES:
-        with (
-            tempfile.TemporaryDirectory() as work,
-            ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-            ) as pool,
-        ):
-            pool.submit(export_weights, CASES[name], Path(work, "model")).result()
-            timings = []
-            for side in ["udop-jax", *(arguments.peer or peers)]:
-                job = pool.submit(
-                    measure, CASES[name], Path(work, "model"), side, arguments.seconds
-                )
-                timings.append(timing := job.result())
-                print(
-                    f"{name:<11}{side:<15}{timing.median:7.2f} s ({min(timing.seconds):.2f} to "
-                    f"{max(timing.seconds):.2f}, {len(timing.seconds)} steps)"
-                    f"{timing.gigabytes:6.1f} GB  first loss {timing.first_loss:.3f}",
-                    flush=True,
-                )
-        ours, peer = timings[0], min(timings[1:], key=lambda timing: timing.median)
-        ratio, memory_ratio = peer.median / ours.median, peer.gigabytes / ours.gigabytes
-        print(f"{name}: {ratio:.2f}x as fast as {peer.side}, in 1/{memory_ratio:.2f} of its memory")
+    for name in arguments.only or WORKLOADS:
+        print(name, flush=True)
+        work = WORKLOADS[name]
+        with tempfile.TemporaryDirectory() as folder:
+            folders = Folders(arguments.funsd, Path(folder))
+            ours, best = compared(work, folders, arguments.peer or usual_peers(work, dtype), peak)
+        ratio, memory_ratio = best.median / ours.median, best.gigabytes / ours.gigabytes
+        print(f"  {ratio:.2f}x as fast as {best.side}, in 1/{memory_ratio:.2f} of its memory")
         results.append({"name": name, "ratio": ratio, "memory_ratio": memory_ratio})
-    if arguments.json:
-        arguments.json.write_text(json.dumps(results, indent=2))
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":
