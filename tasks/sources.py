@@ -63,9 +63,9 @@ class DocumentSource(seqio.DataSource):
     def supports_arbitrary_sharding(self) -> bool:
         return True
 
-    def documents(self, split: str) -> Iterator[Document]:
+    def documents(self, split: str, shard: seqio.ShardInfo | None = None) -> Iterator[Document]:
         with plain_errors():
-            for record in numpy_iterator(self.get_dataset(split, shuffle=False)):
+            for record in numpy_iterator(self.get_dataset(split, shuffle=False, shard_info=shard)):
                 yield records.from_record(record)
 
 
@@ -173,7 +173,7 @@ class SyntheticSource(DocumentSource):
     def splits(self) -> Sequence[str]:
         return _Splits(synthetic.SEEDS)
 
-    def _seeds(self, split: str) -> range:
+    def _seeds(self, split: str, shard: seqio.ShardInfo | None = None) -> range:
         if split not in self.splits:
             raise unknown(f"split of {self._name}:", split, self.splits)
         parts = re.fullmatch(r"(\w+)(?:\[(\d*):(\d*)\])?", split)
@@ -182,7 +182,7 @@ class SyntheticSource(DocumentSource):
         start, stop = (int(end) if end else None for end in (parts[2], parts[3]))
         if not (seeds := synthetic.SEEDS[parts[1]][start:stop]):
             raise UdopError(f"the split '{split}' of {self._name} has no documents")
-        return seeds
+        return seeds[shard.index :: shard.num_shards] if shard else seeds
 
     def num_input_examples(self, split: str) -> int:
         return len(self._seeds(split))
@@ -190,8 +190,8 @@ class SyntheticSource(DocumentSource):
     def list_shards(self, split: str) -> Sequence[str]:
         return [str(self._seeds(split))]
 
-    def documents(self, split: str) -> Iterator[Document]:
-        return map(self._draw, self._seeds(split))
+    def documents(self, split: str, shard: seqio.ShardInfo | None = None) -> Iterator[Document]:
+        return map(self._draw, self._seeds(split, shard))
 
     def get_dataset(
         self,
@@ -201,9 +201,7 @@ class SyntheticSource(DocumentSource):
         shard_info: seqio.ShardInfo | None = None,
         **_: Any,
     ) -> tf.data.Dataset:
-        seeds = self._seeds(split)
-        if shard_info:
-            seeds = seeds[shard_info.index :: shard_info.num_shards]
+        seeds = self._seeds(split, shard_info)
         # The pages are independent draws, so starting somewhere else is as good as a shuffle.
         start = (seed or 0) * 7919 if shuffle else 0
         spec = {

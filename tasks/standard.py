@@ -25,7 +25,7 @@ from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.tagging import Tagging
 from udop_jax.objectives.text_lookup import TextLookup
 from udop_jax.tasks.description import Description
-from udop_jax.tasks.sources import source_named
+from udop_jax.tasks.sources import prepared_names, source_named
 from udop_jax.tasks.task import DocumentTask, add_task
 
 SELF_SUPERVISED: tuple[Any, ...] = (
@@ -106,3 +106,9 @@ def add_dataset_tasks(dataset: str, families: Iterable[str] | None = None) -> No
             made = functools.partial(objective, family)
             task = DocumentTask(name, source, made, [metric], annotation_order)
             seqio.TaskRegistry.add_provider(name, task)
+
+
+def add_prepared_tasks() -> None:
+    """Those of every dataset that `udop prepare` has stored in the data directory."""
+    for name in prepared_names():
+        add_dataset_tasks(name)

@@ -92,8 +92,12 @@ class DocumentTask(seqio.Task):
         self, sequence_length: Any = None, split: str = "train", *more: Any, **options: Any
     ) -> tf.data.Dataset:
         if self._shuffle_buffer_size and options.get("shuffle"):
-            enough = _SHUFFLED_PER_DOCUMENT * self.num_input_examples(split)
-            options.setdefault("shuffle_buffer_size", min(self._shuffle_buffer_size, enough))
+            size = min(
+                self._shuffle_buffer_size, _SHUFFLED_PER_DOCUMENT * self.num_input_examples(split)
+            )
+            if shard := options.get("shard_info"):  # Each batch mixes all the shards' buffers.
+                size = max(size // shard.num_shards, min(size, _SHUFFLED_PER_DOCUMENT))
+            options.setdefault("shuffle_buffer_size", size)
         return super().get_dataset(sequence_length, split, *more, **options)
 
     def _ordered(self, document: Document) -> Document:

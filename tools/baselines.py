@@ -13,14 +13,12 @@ import seqio
 
 from udop_jax import tasks
 from udop_jax.documents.images import square_pixels
-from udop_jax.inference.engine import Engine
-from udop_jax.inference.predictor import open_engine
+from udop_jax.inference.engine import Engine, open_engine
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
 from udop_jax.objectives.example import Example
 from udop_jax.runner import image_codes, registry
 from udop_jax.runner.evaluation import Evaluation
-from udop_jax.tasks.sources import prepared_names
 
 TRAINING_EXAMPLES = 2000
 
@@ -80,8 +78,7 @@ def main() -> None:
     parser.add_argument("--tfds_data_dir")
     arguments = parser.parse_args()
     seqio.set_tfds_data_dir_override(arguments.tfds_data_dir)
-    for name in prepared_names():
-        tasks.add_dataset_tasks(name)
+    tasks.add_prepared_tasks()
     engine = open_engine(arguments.model, Mode(), arguments.image_size, {})
     tasks.use_vocabulary(engine.model.vocabulary)
 

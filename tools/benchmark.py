@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from peer import Peer
 from workloads import WORKLOADS, Folders, Lap, Process, Workload
 
+from udop_jax.errors import first_line
 from udop_jax.process import set_up_process
 
 HOPELESS = 1.3
@@ -56,16 +57,15 @@ def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | 
         set_up_process()
     laps = work.theirs(folders, side) if side else work.ours(folders)
     warm_up, timed = next(laps), []
-    for number, lap in enumerate(itertools.islice(laps, work.laps)):
+    fewest = 1 if side is None or side.compiled == "no" else 2  # A new shape may be compiling.
+    for lap in itertools.islice(laps, work.laps):
         timed.append(lap)
+        pairs = zip(timed, best.laps, strict=False) if best else ()
         if (
-            best
-            and all(
-                own.seconds > HOPELESS * other.seconds
-                for own, other in zip(timed, best.laps, strict=False)
-            )
-            and (number or (side and side.compiled == "no"))
-        ):  # A new shape may have been compiling.
+            sum(own.seconds > HOPELESS * other.seconds for own, other in pairs)
+            == len(timed)
+            >= fewest
+        ):
             break
     peak = max(
         resource.getrusage(who).ru_maxrss
@@ -99,12 +99,16 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -> list[Timing]:
-    """Ours, and the fastest peer's. Each configuration that is not given is tried compiled too."""
+    """Ours, and the fastest peer's."""
     apart(work.set_up, folders)
     ours, best = apart(measure, work, folders, None, None), None
     print(ours.described(peak), flush=True)
     for side in peers:
-        timing = apart(measure, work, folders, side, best)
+        try:
+            timing = apart(measure, work, folders, side, best)
+        except RuntimeError as error:  # Its compiler failed, or it ran out of memory.
+            print(f"  {side!s:<22}failed: {first_line(error)}", flush=True)
+            continue
         print(timing.described(peak), flush=True)
         if len(timing.laps) == work.laps and timing.median < (best.median if best else math.inf):
             best = timing
@@ -113,11 +117,10 @@ def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -
 
 
 def usual_peers(work: Workload, dtype: str) -> list[Peer]:
-    """The likeliest winners first. Emulated bfloat16 would take hours to lose."""
-    kinds = ("sdpa", "eager") if work.is_udop else ("eager",)  # LayoutLMv3 has no other.
-    compiled = ("no",) if isinstance(work, Process) else ("blocks", "no")
-    peers = [Peer(dtype, kind, how) for how in compiled for kind in kinds]
-    return peers + [Peer("float32", kinds[0])] * (dtype != "float32")
+    """The quickest to try come first. Emulated bfloat16 would take hours to lose."""
+    compiled = ("no",) if isinstance(work, Process) else ("no", "blocks", "whole")
+    peers = [Peer(dtype, kind, how) for how in compiled for kind in ("sdpa", "eager")]
+    return peers + [Peer("float32", "sdpa")] * (dtype != "float32")
 
 
 def main() -> None:

@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from udop_jax.documents.datasets import FORMATS
-
+from udop_jax.documents import cord
 from udop_jax.fields.field import Field
 
 AMOUNTS = {
@@ -32,12 +31,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    for split, files in FORMATS["cord"].files(folder).items():
-        for file in files:
+    for split, part in cord.SPLITS.items():
+        for file in sorted((folder / part).glob("*.json")):
             parse = json.loads(file.read_bytes())["gt_parse"]
             row = {"file": file.relative_to(folder).as_posix(), "split": split}
-            for name, (part, key) in AMOUNTS.items():
-                row[name] = amount(first(parse.get(part, {})).get(key))
+            for name, (group, key) in AMOUNTS.items():
+                row[name] = amount(first(parse.get(group, {})).get(key))
             menu = parse.get("menu", [])
             row["items"] = [
                 {"name": first(item.get("nm")), "price": amount(item.get("price"))}

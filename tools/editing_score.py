@@ -19,8 +19,7 @@ from udop_jax import Document, Edit, Page, Predictor, UdopError
 from udop_jax.documents import synthetic
 from udop_jax.documents.images import square_pixels, stencil, upright
 from udop_jax.documents.synthetic import wording
-from udop_jax.inference.engine import Engine
-from udop_jax.inference.predictor import open_engine
+from udop_jax.inference.engine import Engine, open_engine
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
 from udop_jax.objectives.example import Example

@@ -12,7 +12,7 @@ import random
 import numpy as np
 
 from udop_jax.documents import synthetic
-from udop_jax.inference.predictor import open_engine
+from udop_jax.inference.engine import open_engine
 from udop_jax.layers.mode import Mode
 from udop_jax.objectives.prompting import Prompting
 from udop_jax.objectives.question import Decoded

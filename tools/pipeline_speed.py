@@ -34,10 +34,8 @@ def main() -> None:
     from udop_jax.runner import registry
     from udop_jax.runner.batches import Batches
     from udop_jax.runner.data import DataSettings
-    from udop_jax.tasks.sources import prepared_names
 
-    for name in prepared_names():
-        tasks.add_dataset_tasks(name)
+    tasks.add_prepared_tasks()
     tasks.use_vocabulary("google-t5/t5-small")
     settings = DataSettings(
         rates=registry.rates(arguments.task),

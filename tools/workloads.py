@@ -32,6 +32,7 @@ from udop_jax.text.vocabulary import EOS
 if TYPE_CHECKING:
     from udop_jax.checkpoints.model import Manifest
 
+DROPOUT_RATE = 0.1
 QUESTION = "What is the date of this form?"
 ASKING = Generation(f"{Answering.prompt} {QUESTION}", sides.NEW_TOKENS)
 TAGGING = Tagging(("answer", "header", "question"))
@@ -123,7 +124,6 @@ class Steps(Workload):
     """Training on random examples of full length, without dropout. A lap is a step."""
 
     batch_size: int = 1
-    remat: str = "none"
 
     def _laps(self, step: peer.Step, flops: float = 0) -> Iterator[Lap]:
         rng = np.random.default_rng(0)
@@ -134,7 +134,7 @@ class Steps(Workload):
         from udop_jax.checkpoints.folder import load_model
         from udop_jax.layers.mode import Mode
 
-        compiled = sides.our_training(self.manifest(), Mode(remat=self.remat), self.batch_size)
+        compiled = sides.our_training(self.manifest(), Mode(), self.batch_size)
         return self._laps(compiled.start(load_model(folders.ours).weights), compiled.flops)
 
     def theirs(self, folders: Folders, side: peer.Peer) -> Iterator[Lap]:
@@ -149,7 +149,6 @@ class Epoch(Workload):
     batch_size: int = 1
     steps_in_a_lap: int = 1
     jitter: float = 0.0
-    dropout: float = 0.1
 
     def ours(self, folders: Folders) -> Iterator[Lap]:
         macros = {
@@ -159,7 +158,7 @@ class Epoch(Workload):
             "TRAIN_STEPS": (self.laps + 1) * self.steps_in_a_lap,
             "BATCH_SIZE": self.batch_size,
             "JITTER": self.jitter,
-            "DROPOUT_RATE": self.dropout,
+            "DROPOUT_RATE": DROPOUT_RATE,
             "EVAL_PERIOD": 0,
         }
         data = f"--tfds_data_dir={folders.work}"
@@ -174,7 +173,7 @@ class Epoch(Workload):
             yield Lap(seconds.sum(), flops=1e12 * seconds @ tflops)
 
     def theirs(self, folders: Folders, side: peer.Peer) -> Iterator[Lap]:
-        step = peer.training(side.load(folders.theirs, self.dropout), side.dtype)
+        step = peer.training(side.load(folders.theirs, DROPOUT_RATE), side.dtype)
         vocabulary, forms, rng = self.vocabulary(), folders.forms("train"), np.random.default_rng(0)
         objective, feed = adapted(TAGGING, vocabulary), Feed(self.image_size, self.jitter)
         examples = (
@@ -206,6 +205,11 @@ class Pages(Workload):
             start = max(lap - 1, 0) * (self.pages == 1)
             yield [_shifted(own, rng) for own in forms[start : start + self.pages]]
 
+    def _timed(self, answer: Callable[[Any], Any], folders: Folders) -> Iterator[Any]:
+        if self.pages == 1:  # Or a lap would time the compiling of its page's length.
+            list(map(answer, itertools.islice(self._documents(folders), self.laps + 1)))
+        return _timed(answer, self._documents(folders))
+
     def _queries(self, documents: list[udop.Document], vocabulary: Any) -> list[Any]:
         question = adapted(self.question, vocabulary)
         return [q for own in documents for q in question.queries(own, vocabulary, self.lengths)]
@@ -218,9 +222,7 @@ class Pages(Workload):
                 return model.tag(documents)
             return model.generate(documents, question.prompt, question.max_tokens)
 
-        if self.pages == 1:  # Or a lap would time the compiling of its page's length.
-            list(map(answer, itertools.islice(self._documents(folders), self.laps + 1)))
-        for documents, seconds, _ in _timed(answer, self._documents(folders)):
+        for documents, seconds, _ in self._timed(answer, folders):
             queries = self._queries(documents, model.vocabulary)
             yield Lap(seconds, flops=sides.prediction_flops(model.manifest, queries, question))
 
@@ -234,7 +236,7 @@ class Pages(Workload):
             for start in range(0, len(queries), size):
                 step(queries[start : start + size])
 
-        return (Lap(seconds) for _, seconds, _ in _timed(answer, self._documents(folders)))
+        return (Lap(seconds) for _, seconds, _ in self._timed(answer, folders))
 
 
 def _shifted(form: udop.Document, rng: np.random.Generator) -> udop.Document:

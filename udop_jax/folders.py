@@ -5,9 +5,9 @@ import fcntl
 import glob
 import os
 import re
+import secrets
 import shutil
 import tempfile
-import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -147,9 +147,7 @@ def new_file(destination: Path) -> Iterator[Path]:
     if destination.is_dir():
         raise UdopError(f"{destination}: is a folder; give a file's name")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(
-        f".partial-{os.getpid()}-{threading.get_ident()}-{destination.name}"
-    )
+    partial = destination.with_name(f".partial-{secrets.token_hex(6)}-{destination.name}")
     try:
         with writing(destination):
             yield partial

@@ -1,9 +1,11 @@
 """Settings for the command's process, and the worker processes that it starts."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
 from typing import cast
@@ -16,6 +18,12 @@ def set_up_process() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_cache("xla")))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
+    _quiet_libraries()
+
+
+def _quiet_libraries() -> None:
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="tensorflow|seqio|orbax")
 
 
 def worker_pool(count: int, *ignored: signal.Signals) -> ProcessPoolExecutor:
@@ -29,6 +37,7 @@ def _start_worker(ignored: tuple[signal.Signals, ...]) -> None:
         cast(BaseProcess, multiprocessing.parent_process()).join()
         os._exit(1)
 
+    _quiet_libraries()
     for number in ignored:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()

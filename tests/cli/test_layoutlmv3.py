@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import transformers
+from PIL import Image
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import udop_jax
@@ -42,6 +43,10 @@ def test_from_pages_through_pretraining_to_fields_compared_and_served(
     terms = [row[f"{name}_loss"] for name in ("text", "image", "alignment")]
     assert row["loss"] == pytest.approx(sum(terms)) and row["image_tokens"] > 50
 
+    job = ["--gin.MIXTURE_OR_TASK_NAME=lm_layoutlmv3_pretrain", "--gin.CHECKPOINT_PATH=pre"]
+    assert run(["eval", *job, "--gin.EVAL_OUTPUT_DIR=partial"]) == 1
+    assert "needs the --gin.IMAGE_TOKENIZER" in capsys.readouterr().err
+
     assert train("codes", "lm_images", 3, "--gin.BATCH_SIZE=1", files=tokenizer) == 0
     assert train("pre", "lm_layoutlmv3_pretrain", 4, "--gin.IMAGE_TOKENIZER=codes") == 1
     assert "another IMAGE_TOKENIZER's codes" in capsys.readouterr().err
@@ -70,6 +75,10 @@ def test_from_pages_through_pretraining_to_fields_compared_and_served(
     assert run(["convert", "layout", "hf"]) == 0
     config = json.loads((tmp_path / "hf/config.json").read_text())  # Positions count from it.
     assert config["pad_token_id"] == udop_jax.load("hf").vocabulary.special("padding")
+    with pytest.raises(TypeError):  # Not an input without its boxes.
+        transformers.AutoProcessor.from_pretrained("hf")(
+            Image.new("RGB", (9, 9)), ["a"], boxes=[[0] * 4]
+        )
     (card,) = re.findall(r"```python\n(.*?)```", (tmp_path / "hf/README.md").read_text(), re.S)
     program = "import sys; sys.modules['jax'] = None\n" + card.replace(
         "invoice.pdf", "../slips/1.png"

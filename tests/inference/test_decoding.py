@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from udop_jax.inference.decoding import beam_search
+from udop_jax.layers.placement import Placement
 from udop_jax.objectives.question import FREE, Choices
 from udop_jax.text.vocabulary import EOS, PAD
 
@@ -23,7 +24,8 @@ def search_all(table, templates, beams, choices=None, stride=1):
         return logits if choices is None else logits[:, choices.tokens], cache
 
     cache = jnp.zeros((len(templates) * beams, len(templates[0]) + 1), int)
-    tokens, scores = beam_search(next_token, cache, jnp.array(templates), choices, beams, stride)
+    given = jnp.array(templates), choices, beams, stride, Placement()
+    tokens, scores = beam_search(next_token, cache, *given)
     return tokens.tolist(), scores.sum(axis=1).tolist()
 
 

@@ -21,7 +21,7 @@ from udop_jax.layers.mode import Mode
 from udop_jax.models.padding import Shape
 from udop_jax.models.weights import bind, weight_shapes
 from udop_jax.objectives import Lengths
-from udop_jax.objectives.encoder.inputs import inputs
+from udop_jax.objectives.encoder.inputs import Inputs
 from udop_jax.objectives.pictures import PageImages
 from udop_jax.runner.configuration import parse_job
 from udop_jax.runner.jobs import TrainJob
@@ -71,7 +71,7 @@ def reference(head, folder, vocabulary):
 def example_for(head, seed, vocabulary, image=True):
     (page,) = synthetic.page(seed).pages
     document = Document((page if image else dataclasses.replace(page, image=None),))
-    own = inputs(document, vocabulary, Lengths(256), "Who?" * (head == "questions"))[0]
+    own = Inputs(document, vocabulary, Lengths(256)).after("Who?" * (head == "questions"))[0]
     labels = {
         "classes": {"category": np.array([1])},
         "questions": {"span": np.array([5, 7])},

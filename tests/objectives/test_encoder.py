@@ -17,7 +17,7 @@ from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Classification
 from udop_jax.objectives.encoder import adapted
-from udop_jax.objectives.encoder.inputs import inputs, segment_boxes
+from udop_jax.objectives.encoder.inputs import Inputs, segment_boxes
 from udop_jax.objectives.encoder.pretraining import (
     Pretraining,
     block_mask,
@@ -128,7 +128,7 @@ def test_a_page_gives_the_same_input_with_and_without_its_labels(encoder_vocabul
     (own,) = labelled.pages
     bare = Document.from_words(own.words, own.boxes, size=own.size)
     first, second = (
-        inputs(d, encoder_vocabulary, Lengths())[0].example() for d in (labelled, bare)
+        Inputs(d, encoder_vocabulary, Lengths()).after()[0].example() for d in (labelled, bare)
     )
     np.testing.assert_array_equal(first.boxes, second.boxes)
 
@@ -187,7 +187,7 @@ def test_words_get_transformers_ids_but_never_its_control_tokens(t5, name):
         AutoTokenizer.from_pretrained(name, add_prefix_space=True),
     )
     words = ["Date:", "Müller", "12,345.00", "unbelievably"]
-    (own,) = inputs(Document((page(" ".join(words)),)), ours, Lengths())
+    (own,) = Inputs(Document((page(" ".join(words)),)), ours, Lengths()).after()
     assert own.example().inputs.tolist() == theirs(words, is_split_into_words=True)["input_ids"]
     assert len(ours) == len(theirs) and ours.special("mask") == theirs.mask_token_id
     for word in ours.encode_words(["</s>", "a<mask>", "<pad>"]):
@@ -230,3 +230,18 @@ def test_fields_with_one_value_get_a_place_each_or_are_not_taught(encoder_vocabu
     )
     (example,) = objective(once, encoder_vocabulary, Lengths(), RNG)
     assert example.unknown_tags.tolist() == [False, True, True, False, False]
+
+
+def test_spans_are_exact_where_they_can_be_short_enough_to_give_and_few(encoder_vocabulary):
+    def taught(text, answers, lengths):
+        document = Document((page(text),), labels=Labels(queries=(Query("Who?", answers),)))
+        examples = adapted(Answering(), encoder_vocabulary)(
+            document, encoder_vocabulary, lengths, RNG
+        )
+        return [e.owners[e.span].tolist() for e in examples if e.span.any()]
+
+    names = "Jonathan Smyth wrote to Smith"
+    assert taught(names, ("Jonathan Smith", "Smith"), Lengths()) == [[4, 4]]
+    assert taught(names, ("Jonathan Smith",), Lengths()) == [[0, 1]]
+    assert len(taught("1 x " * 60, ("1",), Lengths(24))) == 4
+    assert taught("x " * 70, ("x " * 69 + "x",), Lengths()) == []

@@ -41,6 +41,11 @@ tags: [layoutlmv3, udop-jax]
 
 Exported from udop-jax: {config.layers} layers of width {config.width}, for transformers' `{name}`.
 {use}"""
+_WITHOUT_A_HEAD = f"""
+It has no task's head yet. To fine-tune it in PyTorch, give this folder to a task's class, as in
+`LayoutLMv3ForTokenClassification.from_pretrained(".", num_labels=7)`. Any heads of pretraining
+are in `{HEADS_FILE}`, which only udop-jax reads.
+"""
 _USE = """
 udop-jax cuts a document into windows, and turns the model's scores into answers with their places.
 That part of it imports neither JAX nor TensorFlow, and gives what `udop predict` does. It also
@@ -87,7 +92,7 @@ def export(model: Model, destination: Path) -> None:
 
 
 def _card(manifest: Manifest, head: str | None) -> str:
-    name, use = CLASSES.get(head or "", "LayoutLMv3Model"), ""
+    name, use = CLASSES.get(head or "", "LayoutLMv3Model"), _WITHOUT_A_HEAD
     for kind in (own.kind for own in manifest.tasks.values() if HEADS.get(own.kind, "") == head):
         both = "torch.cat([result.start_logits, result.end_logits])"
         result = {"tags": "result.logits[0]", "classes": "result.logits"}.get(head or "", both)
@@ -100,6 +105,7 @@ def _descriptions(model: Model, head: str | None) -> dict[str, Any]:
     assert isinstance(config, LayoutLMv3Config) and isinstance(vocabulary, EncoderVocabulary)
     records = [own for own in model.manifest.tasks.values() if HEADS.get(own.kind, "") == head]
     labels = dict(enumerate(label_names(records[0]) if records else ()))
+    named = {"id2label": labels, "label2id": {name: n for n, name in labels.items()}}
     roles = {"bos": "start", "cls": "start", "eos": "separator", "sep": "separator"}
     roles |= {"pad": "padding", "mask": "mask", "unk": "unknown"}
     is_bpe = json.loads(vocabulary.tokenizer_json)["model"].get("merges") is not None
@@ -117,11 +123,7 @@ def _descriptions(model: Model, head: str | None) -> dict[str, Any]:
             "pad_token_id": config.first_position - 1,
             "bos_token_id": vocabulary.special("start"),
             "eos_token_id": vocabulary.special("separator"),
-            **(
-                {"id2label": labels, "label2id": {v: k for k, v in labels.items()}}
-                if labels
-                else {}
-            ),
+            **(named if labels else {}),
             MANIFEST_KEY: model.manifest.to_json(),
         },
         "tokenizer_config.json": {
@@ -136,7 +138,8 @@ def _descriptions(model: Model, head: str | None) -> dict[str, Any]:
         },
         "preprocessor_config.json": {
             "image_processor_type": "LayoutLMv3ImageProcessor",
-            "processor_class": "LayoutLMv3Processor",
+            # With any other tokenizer, the whole processor would drop the boxes in silence.
+            "processor_class": "LayoutLMv3Processor" if is_bpe else "LayoutLMv3ImageProcessor",
             "apply_ocr": False,
             "size": {"height": IMAGE_SIZE, "width": IMAGE_SIZE},
             "image_mean": [0.5] * 3,

@@ -116,11 +116,8 @@ def _label_of(tag: str) -> str:
 
 def model(folder: Path, config: dict[str, Any], own: Manifest) -> Model:
     """From a RoBERTa, the result has only the weights that it has."""
-    tensors, vocabulary, architecture = (
-        read_tensors(folder),
-        load_encoder_vocabulary(folder),
-        own.architecture,
-    )
+    tensors, vocabulary = read_tensors(folder), load_encoder_vocabulary(folder)
+    architecture = own.architecture
     assert isinstance(architecture, LayoutLMv3Config)
     with reading(folder, "a model's weights"):
         word = "embeddings.word_embeddings.weight"

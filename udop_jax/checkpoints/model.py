@@ -33,6 +33,7 @@ class Manifest:
         lengths = dataclasses.replace(self.lengths, patches=patch_count(self.image_size))
         object.__setattr__(self, "lengths", lengths)
         config = self.architecture
+        collator(config, self.image_size)  # Refuses a size that this kind of model cannot take.
         if isinstance(config, LayoutLMv3Config) and lengths.inputs > config.longest_input:
             raise UdopError(
                 f"inputs of {lengths.inputs} tokens are beyond the model's table of positions, "

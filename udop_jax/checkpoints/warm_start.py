@@ -11,6 +11,7 @@ from jaxtyping import Array
 from udop_jax.checkpoints.model import Model
 from udop_jax.errors import UdopError
 from udop_jax.models.architectures import Architecture, model_type
+from udop_jax.models.image_tokenizer import DalleConfig, ImageTokenizerConfig
 from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.weights import initial_weights
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
@@ -100,7 +101,12 @@ def warm_start(
 
 def check_sizes(source: Architecture, config: Architecture) -> None:
     if type(source) is not type(config):
-        raise UdopError(f"it fits a {model_type(source)} model, but MODEL is {model_type(config)}")
+        hint = "; give it as IMAGE_TOKENIZER" * isinstance(
+            source, ImageTokenizerConfig | DalleConfig
+        )
+        raise UdopError(
+            f"its type is {model_type(source)}, but MODEL's is {model_type(config)}{hint}"
+        )
     for name in _SIZES:
         theirs, ours = (getattr(own, name, None) for own in (source, config))
         if None not in (theirs, ours) and theirs != ours:

@@ -104,11 +104,9 @@ def job(kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
     import seqio
 
     from udop_jax import tasks
-    from udop_jax.tasks.sources import prepared_names
 
     seqio.set_tfds_data_dir_override(arguments.tfds_data_dir)
     seqio.add_global_cache_dirs(_split(arguments.seqio_additional_cache_dirs))
-    for name in prepared_names():
-        tasks.add_dataset_tasks(name)
+    tasks.add_prepared_tasks()
     import_tasks(parsed)
     return parsed

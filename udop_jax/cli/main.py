@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -85,8 +84,6 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _set_up_logging() -> None:
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", module="tensorflow|seqio|orbax")
     own = logging.getLogger("udop_jax")
     own.setLevel(logging.INFO)
     own.addHandler(logging.StreamHandler())

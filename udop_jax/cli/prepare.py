@@ -51,7 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
     name, given = arguments.name, arguments.beam_pipeline_options
     options = None if given is None else list(filter(None, given.split(",")))
     census = prepare_corpus(name, corpus, Ocr(arguments.language, own_cache("ocr")), options)
-    tasks = [f"{name}_{own}" for own in (*source_named(name).description.families, "pretrain")]
+    kinds = *source_named(name).description.families, "pretrain", "layoutlmv3_pretrain"
+    tasks = [f"{name}_{own}" for own in kinds]
     print(*summary(corpus, census, dataset_folder(name), tasks), sep="\n")
 
 

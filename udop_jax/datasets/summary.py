@@ -25,7 +25,7 @@ def summary(corpus: Corpus, census: Census, folder: object, tasks: Sequence[str]
             yield f"  {heading}: {census[what,]}"
     for field in map(census.learnt, corpus.fields):
         yield from _of_field(field, census, is_own=corpus.title is None)
-    names = " or ".join(tasks)
+    names = f"{', '.join(tasks[:-1])} or {tasks[-1]}"
     yield f"Train on {names}." if "train" in sizes else f"It has no train split. Score on {names}."
     yield from corpus.notes
     if skipped := sum(census.named("skipped").values()):

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -13,15 +13,17 @@ from jaxtyping import Array
 from PIL import Image
 
 from udop_jax.checkpoints.model import Model
+from udop_jax.checkpoints.sources import open_model
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.output import TokenScores
 from udop_jax.layers.patches import denormalised, unpatchify
+from udop_jax.layers.placement import put
 from udop_jax.models.architectures import Architecture
 from udop_jax.models.padding import Shape
-from udop_jax.models.protocol import Weights
+from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.udop.batch import Batch
 from udop_jax.models.udop.model import Stepping
 from udop_jax.models.weights import bind
@@ -71,7 +73,7 @@ def decode_batch(
         jax.numpy.asarray(choices.tokens) if choices else None,
         mode,
     )
-    found = beam_search(next_token, cache, template, choices, beams, stride)
+    found = beam_search(next_token, cache, template, choices, beams, stride, mode.placement)
     return mode.placement.constrain(found)
 
 
@@ -241,3 +243,22 @@ class Engine:
             self.before_batch()
             yield places, self.mode.placement.put_batch(collator(chosen, shape))
             start += rows
+
+
+def open_engine(
+    source: str,
+    mode: Mode,
+    image_size: int | None,
+    lengths: Mapping[Any, int],
+    sharder: Sharder | None = None,
+) -> Engine:
+    """The sizes are those of `Manifest.resized`. A mode that has a mesh needs a `sharder`."""
+    model = open_model(source, sharder)
+    if "decoder" in model.weights and "horizontal_bias" not in model.weights["encoder"]:
+        raise UdopError(
+            f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
+        )
+    manifest = model.manifest.resized(image_size, lengths)
+    own = model.weights
+    weights = put(own, sharder(own)) if sharder else jax.device_put(own)
+    return Engine(Model(manifest, model.vocabulary, weights), mode)

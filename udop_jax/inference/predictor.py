@@ -3,23 +3,19 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from udop_jax.checkpoints.model import Manifest, Model
-from udop_jax.checkpoints.sources import open_model
+from udop_jax.checkpoints.model import Manifest
 from udop_jax.documents.document import Document, Page
 from udop_jax.documents.edits import Change, Edit, edited, moved
 from udop_jax.errors import UdopError
-from udop_jax.inference.engine import Engine
+from udop_jax.inference.engine import Engine, open_engine
 from udop_jax.layers.mode import Mode
-from udop_jax.layers.placement import put
 from udop_jax.models.architectures import model_type
-from udop_jax.models.protocol import Sharder
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Chosen, Classification, Inference
@@ -208,7 +204,7 @@ class Predictor:
 
     def _decoders_vocabulary(self) -> Vocabulary:
         if not isinstance(config := self.manifest.architecture, UdopConfig):
-            raise UdopError(f"a {model_type(config)} model has no decoder, so it writes no text")
+            raise UdopError(f"this {model_type(config)} model has no decoder, so it writes no text")
         return self._engine.model.vocabulary
 
     def _taught(self, family: Family, task: str | None) -> Family:
@@ -240,25 +236,6 @@ def _page(document: Document, number: int) -> Page:
     if number not in range(1, len(document.pages) + 1):
         raise UdopError(f"no page {number}: the document has {len(document.pages)}, from page 1")
     return document.pages[number - 1]
-
-
-def open_engine(
-    source: str,
-    mode: Mode,
-    image_size: int | None,
-    lengths: Mapping[Any, int],
-    sharder: Sharder | None = None,
-) -> Engine:
-    """The sizes are those of `Manifest.resized`. A mode that has a mesh needs a `sharder`."""
-    model = open_model(source, sharder)
-    if "decoder" in model.weights and "horizontal_bias" not in model.weights["encoder"]:
-        raise UdopError(
-            f"{source}: T5 knows nothing of pages; fine-tune it with `udop train` first"
-        )
-    manifest = model.manifest.resized(image_size, lengths)
-    own = model.weights
-    weights = put(own, sharder(own)) if sharder else jax.device_put(own)
-    return Engine(Model(manifest, model.vocabulary, weights), mode)
 
 
 def load(

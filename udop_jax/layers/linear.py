@@ -78,7 +78,7 @@ class Linear(nnx.Module):
 
 
 class Turned(nnx.Module):
-    """A `Linear` without bias or gradient, for the few rows of decoding.
+    """A `Linear` for decoding, which has neither biases nor gradients, and mostly few rows.
 
     A CPU rearranges a product's right operand on every call, so here that is not the kernel.
     """
@@ -94,14 +94,15 @@ class Turned(nnx.Module):
 
 
 def together(
-    linears: Sequence[Linear], x: Float[Array, "*batch inputs"], dtype: DTypeLike
+    linears: Sequence[Linear | Turned], x: Float[Array, "*batch inputs"], dtype: DTypeLike
 ) -> list[Float32[Array, "*batch outputs"]]:
     """Applies layers of one shape to the same input in a single product, which is faster."""
-    if isinstance(linears[0], Turned):
+    joinable = [each for each in linears if isinstance(each, Linear)]
+    if len(joinable) < len(linears):
         return [each(x, dtype) for each in linears]
     flat = _product(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
     outputs = jnp.unstack(flat.reshape(*x.shape[:-1], *flat.shape[1:]), axis=-2)
     return [
         y if each.bias is None else y + each.bias[...]
-        for each, y in zip(linears, outputs, strict=True)
+        for each, y in zip(joinable, outputs, strict=True)
     ]

@@ -211,7 +211,8 @@ def for_decoding(layers: Layer, dtype: str) -> list[Layer]:
     """Separate layers of `Turned` kernels, so that no step has to slice or cast them."""
 
     def turned(_: object, part: Any) -> Any:
-        return Turned(part.kernel[...].T, dtype) if isinstance(part, Linear) else part
+        is_plain = isinstance(part, Linear) and part.bias is None
+        return Turned(part.kernel[...].T, dtype) if is_plain else part
 
     graph, weights = nnx.split(layers)
     separate = (jax.tree.map(operator.itemgetter(n), weights) for n in range(_depth(weights)))

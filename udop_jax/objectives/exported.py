@@ -33,6 +33,8 @@ class Exported:
     """
 
     def __init__(self, folder: str | os.PathLike[str], run: Callable[..., Any]) -> None:
+        if Path(folder).is_dir() and not Path(folder, "config.json").exists():
+            raise UdopError(f"{folder}: not in transformers' format; `udop convert` makes that")
         with reading(folder, "a model that udop exported"):
             manifest = json.loads(Path(folder, "config.json").read_bytes())["udop_jax"]
             self._processor = json.loads(Path(folder, "preprocessor_config.json").read_bytes())

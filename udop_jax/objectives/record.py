@@ -32,7 +32,10 @@ def chosen_task(tasks: Mapping[str, TaskRecord], kind: str, name: str | None) ->
     """The named task of this kind. Without a name, there must be only one way to do it."""
     records = {key: record for key, record in tasks.items() if record.kind == kind}
     if not records:
-        raise UdopError(f"this model was not trained for {kind}")
+        known = ", ".join(sorted({record.kind for record in tasks.values()}))
+        raise UdopError(
+            f"this model was not trained for {kind}" + f", but for {known}" * bool(known)
+        )
     if name is not None and name not in records:
         raise unknown(f"{kind} task", name, records)
     if name is None and len(set(records.values())) > 1:

@@ -4,9 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from udop_jax.checkpoints.sources import open_manifest
-from udop_jax.errors import UdopError
+from udop_jax.errors import UdopError, reading
 from udop_jax.folders import location
 from udop_jax.metrics.comparison import differences
 from udop_jax.objectives.question import ScoredQuestion
@@ -28,31 +29,32 @@ def compare(job: EvalJob, html: Path | None) -> list[dict[str, object]]:
             f"models are compared on one supervised Task with one metric, not on {job.task}"
         )
     (metric,) = task.predict_metric_fns
-    records = [
-        open_manifest(own).task_for(task.name, task.objective.kind) for own in job.checkpoints
-    ]
+    records = []
+    for checkpoint in job.checkpoints:
+        manifest = open_manifest(checkpoint)
+        with reading(checkpoint, "a model to compare"):
+            records.append(manifest.task_for(task.name, task.objective.kind))
     if len({frozenset(field.path for field in own.fields) for own in records}) > 1:
         raise UdopError("the models have learnt different fields, so their scores do not compare")
-    contenders, rows = list[Contender](), []
+    contenders, rows = list[Contender](), list[dict[str, Any]]()
     for number, checkpoint in enumerate(job.checkpoints, 1):
         output = str(location(job.output_dir) / f"model_{number}")
         judged: list[Judged] = []
         own_job = dataclasses.replace(job, checkpoint=checkpoint, output_dir=output)
         (row,) = offline.evaluate(own_job, watch=functools.partial(_kept, judged))
-        pairs = [
-            [own[:2] for own in side] for side in (*(c.documents for c in contenders[:1]), judged)
-        ]
-        gaps = differences(metric, *pairs) if contenders else {}
-        contenders.append(
-            Contender(checkpoint, metric(*zip(*pairs[-1], strict=True)), gaps, judged)
-        )
-        listed = (
-            {"differences": {name: gap._asdict() for name, gap in gaps.items()}} if gaps else {}
-        )
-        rows.append({"model": checkpoint, **row, **listed})
+        gaps = differences(metric, _pairs(contenders[0].documents), _pairs(judged)) if rows else {}
+        scores = metric(*zip(*_pairs(judged), strict=True))
+        contenders.append(Contender(checkpoint, scores, gaps, judged))
+        rows.append({"model": checkpoint, **row})
+        if gaps:
+            rows[-1]["differences"] = {name: gap._asdict() for name, gap in gaps.items()}
     if html and hosts.is_primary():
         write_comparison(task.name, contenders, task.documents(rows[0]["split"]), html)
     return rows
+
+
+def _pairs(judged: Iterable[Judged]) -> list[tuple[object, object]]:
+    return [(own.target, own.prediction) for own in judged]
 
 
 def _kept(judged: list[Judged], predictions: Iterable[Prediction]) -> Iterator[Prediction]:

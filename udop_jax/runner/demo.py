@@ -10,7 +10,8 @@ from udop_jax.checkpoints import folder
 from udop_jax.checkpoints.sources import convert
 from udop_jax.documents import files, synthetic
 from udop_jax.documents.images import upright
-from udop_jax.inference.predictor import load, open_engine
+from udop_jax.inference.engine import open_engine
+from udop_jax.inference.predictor import load
 from udop_jax.layers.placement import Placement
 from udop_jax.reports.html import write_html
 from udop_jax.reports.results import curves, entity_marks

@@ -94,10 +94,10 @@ def without_stale_heads(source: Model, config: Architecture, job: TrainJob) -> M
     before, records = source.manifest.architecture, registry.records(job.task, job.sees_images)
     if not (isinstance(before, LayoutLMv3Config) and isinstance(config, LayoutLMv3Config)):
         return source
-    stale = ["image_head"] * (before.image_tokenizer != config.image_tokenizer) + [
+    stale = ["image_head"] * (config.image_tokenizer not in (None, before.image_tokenizer)) + [
         part
         for head, part in _HEAD_PARTS.items()
-        if _outputs(records, head) != _outputs(dict(source.manifest.tasks), head)
+        if _outputs(records, head) not in (set(), _outputs(dict(source.manifest.tasks), head))
     ]
     weights = {part: own for part, own in source.weights.items() if part not in stale}
     return dataclasses.replace(source, weights=weights)

@@ -106,6 +106,12 @@ def gathered(own: ArrayLike) -> np.ndarray:
     return np.asarray(multihost_utils.process_allgather(np.asarray(own)))
 
 
+def gathered_bytes(own: bytes) -> list[bytes]:
+    sizes = gathered(len(own))
+    rows = gathered(np.frombuffer(own.ljust(sizes.max() + 1), np.uint8))  # JAX sends no empty one.
+    return [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]
+
+
 def anywhere(condition: bool) -> bool:
     return bool(gathered(condition).any())
 

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from udop_jax.checkpoints import folder
 from udop_jax.errors import UdopError
 from udop_jax.folders import location, new_file
-from udop_jax.inference.predictor import open_engine
+from udop_jax.inference.engine import open_engine
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.objectives.extraction import Extraction
 from udop_jax.reports import submissions
@@ -115,7 +115,8 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
     if left_out := set(registry.rates(job.task)) - set(registry.rates(job.task, draws)):
         _log.warning("Leaving out %s: this model cannot draw.", ", ".join(sorted(left_out)))
     registry.use_vocabulary(job.task, engine.model.vocabulary)
-    image_codes.provide(job.task, [split], job.image_tokenizer, manifest, mode)
+    if manifest.image_size:
+        image_codes.provide(job.task, [split], job.image_tokenizer, manifest, mode)
     return [Evaluation(engine, task, split, job.beams, job.use_cached) for task in tasks]
 
 

@@ -48,10 +48,8 @@ class Loss:
         terms, metrics, total = network.terms(batch, mode), {}, jnp.float32(0)
         for name, term in terms.items():
             real = jnp.asarray(batch.scored[name])
-            count, prefix = (
-                jnp.maximum((whole or batch).scored[name].sum(), 1),
-                f"{name}_" * (len(terms) > 1),
-            )
+            count = jnp.maximum((whole or batch).scored[name].sum(), 1)
+            prefix = f"{name}_" if len(terms) > 1 else ""
             if isinstance(term, TokenScores):
                 loss = self._losses(term).sum(where=real) / (self.normalizing_factor or count)
                 metrics[f"{prefix}accuracy"] = term.is_right.sum(where=real) / count

@@ -166,13 +166,14 @@ class _Run:
             batches.consume()
             # The hosts compare queues on the devices, so that must come before the step does.
             upcoming = batches.choose(number + 1) if number < last else None
+            data_seconds = time.perf_counter() - started
             self.state, metrics = compiled(self.state, batch)
             dispatched = time.perf_counter()
             if upcoming:
                 batch = on_devices(upcoming)
             if number + 2 <= last:
                 batches.read_for(number + 2)
-            data_seconds = time.perf_counter() - dispatched
+            data_seconds += time.perf_counter() - dispatched
             values = {name: value.item() for name, value in jax.device_get(metrics).items()}
             self._check_finite(number, "the loss", values["loss"])
             self._check_finite(number, "the gradient", values["gradient_norm"])

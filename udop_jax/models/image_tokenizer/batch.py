@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, UInt8
 from PIL import Image
 
-from udop_jax.documents.images import upright
+from udop_jax.documents.images import PageImage, upright
 from udop_jax.models.padding import Shape
 from udop_jax.objectives.example import Example, Lengths
 
@@ -53,6 +53,8 @@ class Collator:
         return 1
 
     def __call__(self, examples: Sequence[Example], shape: Shape, visible: int = 0) -> Batch:
-        pages = (upright(example.image or b"").convert("RGB") for example in examples)
-        scaled = [page.resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.LANCZOS) for page in pages]
-        return Batch(np.array(scaled))
+        return Batch(np.array([scaled(example.image or b"") for example in examples]))
+
+
+def scaled(image: PageImage) -> Image.Image:
+    return upright(image).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.LANCZOS).convert("RGB")

@@ -63,11 +63,8 @@ class LayoutLMv3(nnx.Module):
     def encode(self, batch: Batch, mode: Mode) -> States:
         """The text's states, and then any of the image's class token and patches."""
         tokens, boxes = jnp.asarray(batch.tokens), jnp.asarray(batch.boxes)
-        x, mask, places = (
-            self.token_embedding[...][tokens],
-            tokens != ABSENT,
-            np.arange(tokens.shape[1]),
-        )
+        mask, places = tokens != ABSENT, np.arange(tokens.shape[1])
+        x = self.token_embedding[...][tokens]
         x = mode.dropout(self.text(x + self.layout(boxes) if self.config.layout else x))
         if batch.image_size:
             masked = self.image_head.masked_embedding[...] if "image" in batch.labels else None
@@ -106,8 +103,9 @@ class LayoutLMv3(nnx.Module):
                     return own + self.text_head.bias[...]
                 case "image":
                     return self.image_head(states[:, length + 1 :], mode)
-                case _:  # Beside a logit of 0, the softmax is the paper's sigmoid.
+                case "alignment":  # Beside a logit of 0, the softmax is the paper's sigmoid.
                     return jnp.pad(self.alignment_head(text, mode), [(0, 0), (0, 0), (1, 0)])
+            raise ValueError(f"no head for {name}")
 
         return {name: of(name) for name in batch.labels}
 

@@ -33,4 +33,8 @@ def adapted(objective: Any, vocabulary: AnyVocabulary) -> Any:
         if isinstance(objective, original):
             return own(objective)
     kind = getattr(objective, "kind", "free text")
-    raise UdopError(f"{'LayoutLMv3' if is_encoder else 'this model'} has no head for {kind}")
+    if is_encoder:
+        raise UdopError(
+            f"LayoutLMv3 has no head for {kind}; it pretrains on NAME_layoutlmv3_pretrain"
+        )
+    raise UdopError(f"this model has no head for {kind}")

@@ -1,17 +1,19 @@
 """Extractive question answering: the answer's first and last token, or the start token for none."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.labels import Query
 from udop_jax.fields.field import Field
 from udop_jax.fields.text import PageText
 from udop_jax.objectives.answering import Answering
-from udop_jax.objectives.copying import Found, found_at
-from udop_jax.objectives.encoder.inputs import Input, Reply, inputs, probabilities
+from udop_jax.objectives.copying import Found, found_at, likeliest_windows
+from udop_jax.objectives.encoder.inputs import Input, Inputs, Reply, probabilities
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.question import by_subject
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
@@ -34,22 +36,24 @@ class SpanAnswering:
         rng: np.random.Generator,
     ) -> Iterator[Example]:
         """A question whose answer is printed nowhere is left out, not taught as unanswerable."""
+        inputs = Inputs(document, vocabulary, lengths)
         for number, query in enumerate(document.labels.queries):
-            windows = inputs(document, vocabulary, lengths, query.question)
-            spans = [_span(query.answers or (), own) for own in windows]
-            has_answer = [span != _NONE for span in spans]
-            if any(has_answer) or query.answers == ():
+            windows = inputs.after(query.question)
+            spans = _spans(query, windows)
+            if spans or query.answers == ():
+                has_answer = [place in spans for place in range(len(windows))]
                 for place in self.family.taught_windows(has_answer, rng):
-                    span = np.array(spans[place], np.int32)
+                    span = np.array(spans.get(place, _NONE), np.int32)
                     yield windows[place].example(span=span, subject=number)
 
     def queries(
         self, document: Document, vocabulary: EncoderVocabulary, lengths: Lengths
     ) -> list[Example]:
+        inputs = Inputs(document, vocabulary, lengths)
         return [
             own.example(span=np.array(_NONE, np.int32), subject=number)
             for number, question in enumerate(self.family.subjects(document))
-            for own in inputs(document, vocabulary, lengths, question)
+            for own in inputs.after(question)
         ]
 
     def answer(
@@ -65,15 +69,30 @@ class SpanAnswering:
         ]
 
 
-def _span(answers: Sequence[str], own: Input) -> tuple[int, int]:
+def _spans(query: Query, windows: Sequence[Input]) -> dict[int, tuple[int, int]]:
+    """By the places of the windows that are taught the answer."""
+    answers = query.answers or ()
+    found = {place: span for place, own in enumerate(windows) if (span := _span(answers, own))}
+    if not found:
+        return {}
+    has_answer = [place in found for place in range(len(windows))]
+    clue, runs = f"{query.question} {answers[0]}", [own.window for own in windows]
+    return {place: found[place] for place in likeliest_windows(clue, runs, has_answer)}
+
+
+def _span(answers: Sequence[str], own: Input) -> tuple[int, int] | None:
+    """Any answer as it is spelt comes before one with OCR's errors."""
     text, owners = own.window.text, own.owners
-    for span in (span for answer in answers for span in _ANSWER.places(answer, text)):
+    exact = (span for answer in answers for span in text.matches(answer))
+    near = (span for answer in answers for span in _ANSWER.places(answer, text))
+    for span in itertools.chain(exact, near):
         words = text.words(span)
         # A piece of an earlier word may run over the answer's first.
         start = min(owners.searchsorted(words.start), owners.searchsorted(words.start, "right") - 1)
-        if (stop := owners.searchsorted(words.stop)) > start >= 0:
+        stop = owners.searchsorted(words.stop)
+        if 0 <= start < stop <= start + _LONGEST_ANSWER:
             return len(own.opening) + int(start), len(own.opening) + int(stop) - 1
-    return _NONE
+    return None
 
 
 def _found(document: Document, example: Example, reply: Reply) -> Found | None:

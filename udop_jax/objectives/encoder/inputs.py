@@ -25,6 +25,7 @@ class Input:
     """`opening` is all that comes before the window's words."""
 
     window: Window
+    segment_boxes: Float32[np.ndarray, "words 4"]
     opening: Sequence[int]
     separator: int
 
@@ -43,7 +44,7 @@ class Input:
         window = self.window
         assert window.pieces
         page, tokens = window.document.pages[window.page], window.pieces.tokens_in(window.words)
-        boxes = np.pad(segment_boxes(page)[self.owners], [(len(self.opening), 1), (0, 0)])
+        boxes = np.pad(self.segment_boxes[self.owners], [(len(self.opening), 1), (0, 0)])
         inputs = np.array([*self.opening, *tokens, self.separator], np.int32)
         return Example(
             inputs,
@@ -57,20 +58,22 @@ class Input:
         )
 
 
-def inputs(
-    document: Document,
-    vocabulary: EncoderVocabulary,
-    lengths: Lengths,
-    question: str = "",
-    overlap: float = OVERLAP,
-) -> list[Input]:
-    separator, asked = (
-        vocabulary.special("separator"),
-        vocabulary.encode(question) if question else [],
-    )
-    opening = [vocabulary.special("start"), *asked, *[separator] * (2 * bool(asked))]
-    windows = Windows(document, vocabulary, lengths).after(opening[1:], overlap)
-    return [Input(window, opening, separator) for window in windows]
+class Inputs:
+    """Cuts a document into windows. However many questions, it is encoded once."""
+
+    def __init__(self, document: Document, vocabulary: EncoderVocabulary, lengths: Lengths) -> None:
+        self._vocabulary, self._windows = vocabulary, Windows(document, vocabulary, lengths)
+        self._boxes = list(map(segment_boxes, document.pages))
+
+    def after(self, question: str = "", overlap: float = OVERLAP) -> list[Input]:
+        opening, separator = (
+            [self._vocabulary.special("start")],
+            self._vocabulary.special("separator"),
+        )
+        if asked := self._vocabulary.encode(question) if question else []:
+            opening += [*asked, separator, separator]
+        windows = self._windows.after(opening[1:], overlap)
+        return [Input(own, self._boxes[own.page], opening, separator) for own in windows]
 
 
 def segment_boxes(page: Page) -> Float32[np.ndarray, "words 4"]:

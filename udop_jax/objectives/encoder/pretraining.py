@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
-from udop_jax.objectives.encoder.inputs import IGNORED, Input, inputs
+from udop_jax.objectives.encoder.inputs import IGNORED, Input, Inputs
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 
@@ -89,7 +89,7 @@ class Pretraining:
         lengths: Lengths,
         rng: np.random.Generator,
     ) -> Iterator[Example]:
-        for own in inputs(document, vocabulary, lengths, overlap=0):
+        for own in Inputs(document, vocabulary, lengths).after(overlap=0):
             example = self._with_hidden_text(own, vocabulary, rng)
             if self.image_rate:
                 codes = document.pages[own.window.page].image_codes if lengths.patches else None
@@ -100,13 +100,10 @@ class Pretraining:
         self, own: Input, vocabulary: EncoderVocabulary, rng: np.random.Generator
     ) -> Example:
         example = own.example()
-        is_hidden = (
-            own.aligned(poisson_spans(len(own.owners), self.text_rate, self.mean_span, rng)) > 0
-        )
-        draws, others = (
-            rng.random(len(is_hidden)),
-            rng.integers(len(vocabulary), size=len(is_hidden)),
-        )
+        spans = poisson_spans(len(own.owners), self.text_rate, self.mean_span, rng)
+        is_hidden = own.aligned(spans) > 0
+        draws = rng.random(len(is_hidden))
+        others = rng.integers(len(vocabulary), size=len(is_hidden))
         others = np.where(np.isin(others, list(vocabulary.controls)), example.inputs, others)
         shown = np.select(
             [is_hidden & (draws < _MASKED_SHARE), is_hidden & (draws > 1 - _RANDOM_SHARE)],

@@ -13,7 +13,7 @@ from udop_jax.fields.locating import lists_of, locate
 from udop_jax.fields.text import PageText
 from udop_jax.metrics.entities import entity_spans
 from udop_jax.objectives.copying import Found, found_at
-from udop_jax.objectives.encoder.inputs import IGNORED, Reply, inputs, probabilities
+from udop_jax.objectives.encoder.inputs import IGNORED, Inputs, Reply, probabilities
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.extraction import Extracted, Extraction, Record
 from udop_jax.objectives.tagging import TaggedWord, Tagging, most_central
@@ -30,7 +30,7 @@ def _examples(
     tags: Sequence[Sequence[int]],
     overlap: float,
 ) -> Iterator[Example]:
-    for own in inputs(document, vocabulary, lengths, overlap=overlap):
+    for own in Inputs(document, vocabulary, lengths).after(overlap=overlap):
         owners = own.owners
         is_first = np.diff(owners, prepend=-1) > 0
         labels = np.where(is_first, np.array(tags[own.window.page], int)[owners], IGNORED)
