@@ -18,6 +18,7 @@ from jax.sharding import SingleDeviceSharding
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.errors import UdopError, first_line, reading
 from udop_jax.folders import absolute, is_remote, new_folder
+from udop_jax.models.architectures import TextArchitecture
 from udop_jax.models.protocol import Sharder
 from udop_jax.models.weights import weight_shapes
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
@@ -124,7 +125,8 @@ def read_vocabulary(folder: Path, manifest: Manifest) -> AnyVocabulary:
     file = folder / "config" / manifest.vocabulary_type.file_name
     with reading(file, "a vocabulary"):
         vocabulary = manifest.vocabulary_type.from_bytes(file.read_bytes())
-        if len(vocabulary) != getattr(manifest.architecture, "vocabulary_size", len(vocabulary)):
+        config = manifest.architecture
+        if isinstance(config, TextArchitecture) and len(vocabulary) != config.vocabulary_size:
             raise UdopError("not this model's vocabulary; the sizes differ")
     return vocabulary
 

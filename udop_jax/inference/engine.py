@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from PIL import Image
@@ -64,13 +65,13 @@ def decode_batch(
     beams: int = 1,
     stride: int = 1,
 ) -> tuple[Array, Array]:
-    template = jax.numpy.where(batch.target_mask, batch.targets, EOS)
+    template = jnp.where(batch.target_mask, batch.targets, EOS)
     next_token, cache = bind(config, weights).start_decoding(
         stepping,
         batch.inputs,
         beams,
         template.shape[1],
-        jax.numpy.asarray(choices.tokens) if choices else None,
+        jnp.asarray(choices.tokens) if choices else None,
         mode,
     )
     found = beam_search(next_token, cache, template, choices, beams, stride, mode.placement)
@@ -88,16 +89,22 @@ def _call(weights: Weights, batch: Any, config: Architecture, mode: Mode, method
     return mode.placement.constrain(getattr(bind(config, weights), method)(batch, mode))
 
 
+class Sums(NamedTuple):
+    """Of one term of the loss. `right` counts the right places, and is NaN for pixels."""
+
+    places: Any
+    loss: Any
+    right: Any
+
+
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
-def _sums(weights: Weights, batch: Any, config: Architecture, mode: Mode) -> dict[str, Array]:
-    def of_rows(term: TokenScores | Array, real: Array) -> Array:
-        parts = (
-            [-term.log_probability, term.is_right]
-            if isinstance(term, TokenScores)
-            else [term, real * np.nan]
-        )
-        rows = (jax.numpy.where(real, own, 0).reshape(len(real), -1) for own in (real, *parts))
-        return jax.numpy.stack([own.sum(axis=1) for own in rows], axis=1)
+def _sums(weights: Weights, batch: Any, config: Architecture, mode: Mode) -> dict[str, Sums]:
+    def of_rows(term: TokenScores | Array, real: Array) -> Sums:
+        if isinstance(term, TokenScores):
+            parts = Sums(real, -term.log_probability, term.is_right)
+        else:
+            parts = Sums(real, term, np.nan)
+        return Sums(*(jnp.where(real, x, 0).reshape(len(real), -1).sum(axis=1) for x in parts))
 
     terms = bind(config, weights).terms(batch, mode).items()
     return mode.placement.constrain({name: of_rows(own, batch.scored[name]) for name, own in terms})
@@ -155,12 +162,8 @@ class Engine:
         pairs = zip(examples, self._run(_score, examples), strict=True)
         return [row[: len(example.targets)] for example, row in pairs]
 
-    def sums(self, examples: Sequence[Example]) -> dict[str, np.ndarray]:
-        """For each term of the loss: its places, their loss, and those that are right, or NaN."""
-        totals: dict[str, np.ndarray] = {}
-        for row in self._run(_sums, examples):
-            totals |= {name: totals.get(name, 0) + own.astype(float) for name, own in row.items()}
-        return totals
+    def sums(self, examples: Sequence[Example]) -> list[dict[str, Sums]]:
+        return self._run(_sums, examples)
 
     def predict(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """An encoder's logits, or an image tokenizer's codes."""

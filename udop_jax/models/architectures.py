@@ -13,7 +13,8 @@ from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.dual import Dual
 from udop_jax.models.udop.model import Udop
 
-Architecture = UdopConfig | LayoutLMv3Config | ImageTokenizerConfig | DalleConfig
+TextArchitecture = UdopConfig | LayoutLMv3Config
+Architecture = TextArchitecture | ImageTokenizerConfig | DalleConfig
 
 MODEL_TYPES: dict[str, type[Architecture]] = {
     "udop": UdopConfig,
@@ -26,6 +27,11 @@ MODEL_TYPES: dict[str, type[Architecture]] = {
 
 def model_type(config: Architecture) -> str:
     return next(name for name, kind in MODEL_TYPES.items() if type(config) is kind)
+
+
+def learnt_tokenizer(config: Architecture) -> str | None:
+    """The digest of the image tokenizer whose codes the model predicts."""
+    return config.image_tokenizer if isinstance(config, LayoutLMv3Config) else None
 
 
 def module(config: Architecture, rngs: nnx.Rngs) -> nnx.Module:

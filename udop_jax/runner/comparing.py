@@ -23,7 +23,7 @@ def compare(job: EvalJob, html: Path | None) -> list[dict[str, object]]:
     if (
         others
         or len(task.predict_metric_fns) != 1
-        or not isinstance(getattr(task, "objective", None), ScoredQuestion)
+        or not isinstance(registry.objective(task), ScoredQuestion)
     ):
         raise UdopError(
             f"models are compared on one supervised Task with one metric, not on {job.task}"

@@ -1,5 +1,6 @@
 """A Task's loss, predictions and metrics for a given model."""
 
+import collections
 import dataclasses
 import itertools
 import numbers
@@ -11,7 +12,7 @@ import numpy as np
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import square
 from udop_jax.errors import UdopError
-from udop_jax.inference.engine import Engine
+from udop_jax.inference.engine import Engine, Sums
 from udop_jax.objectives.encoder.pretraining import Pretraining
 from udop_jax.objectives.example import Example
 from udop_jax.objectives.pictures import PageImages
@@ -44,10 +45,17 @@ class Evaluation:
 
         Where it is a sum of terms, each is given too, with its accuracy.
         """
-        totals: dict[str, np.ndarray] = {}
+        totals = collections.defaultdict[str, np.ndarray](lambda: np.zeros(len(Sums._fields)))
         for chunk in self._examples(most_examples):
-            totals |= {k: totals.get(k, 0) + own for k, own in self.engine.sums(chunk).items()}
-        means = {name: (own[1:] / own[0]).tolist() for name, own in totals.items() if own[0]}
+            for row in self.engine.sums(chunk):
+                for name, sums in row.items():
+                    totals[name] += sums
+        means = {
+            name: (loss / places, right / places)
+            for name, own in totals.items()
+            for places, loss, right in [own.tolist()]
+            if places
+        }
         result = {"loss": float(sum(loss for loss, _ in means.values()))}
         for name, (loss, accuracy) in means.items() if len(means) > 1 else ():
             result |= {f"{name}_loss": loss, f"{name}_accuracy": accuracy}
@@ -60,7 +68,7 @@ class Evaluation:
             return self._by_document(
                 itertools.islice(task.documents(self.split), most), task.objective
             )
-        if isinstance(objective := getattr(task, "objective", None), PageImages):
+        if isinstance(objective := registry.objective(task), PageImages):
             return self._codes(most)
         if isinstance(objective, Pretraining):
             raise UdopError(f"{task.name} has losses, but no predictions; use `udop eval`")

@@ -23,7 +23,7 @@ from udop_jax.errors import UdopError
 from udop_jax.folders import new_file, own_cache
 from udop_jax.inference.engine import Engine, open_engine
 from udop_jax.layers.mode import Mode
-from udop_jax.models.architectures import model_type
+from udop_jax.models.architectures import learnt_tokenizer, model_type
 from udop_jax.models.image_tokenizer import DalleConfig, ImageTokenizerConfig
 from udop_jax.models.image_tokenizer.batch import scaled
 from udop_jax.objectives.encoder.pretraining import Pretraining
@@ -86,10 +86,9 @@ def provide(
     tasks = [
         task
         for task in registry.tasks(choice)
-        if isinstance(objective := getattr(task, "objective", None), Pretraining)
-        and objective.image_rate
+        if isinstance(objective := registry.objective(task), Pretraining) and objective.image_rate
     ]
-    learnt = vars(manifest.architecture).get("image_tokenizer")
+    learnt = learnt_tokenizer(manifest.architecture)
     if not (tasks and learnt):
         return
     if tokenizer is None:

@@ -104,11 +104,12 @@ def _evaluations(job: EvalJob) -> list[Evaluation]:
     if others:
         raise UdopError("only `udop eval` takes several models")
     engine = open_engine(checkpoint, mode, job.image_size, job.feature_lengths, sharder)
-    manifest = engine.model.manifest
-    if not isinstance(manifest.architecture, UdopConfig):
+    manifest, draws = engine.model.manifest, bool(engine.model.manifest.image_size)
+    if isinstance(manifest.architecture, UdopConfig):
+        draws &= manifest.architecture.vision_decoder is not None
+    else:
         for name, record in registry.records(job.task).items():
             manifest.task_for(name, record.kind)  # Without its head, there is not even a loss.
-    draws = bool(getattr(manifest.architecture, "vision_decoder", True) and manifest.image_size)
     if not draws and all(map(registry.needs_images, registry.tasks(job.task))):
         raise UdopError(f"{job.task} needs images and a vision decoder; {checkpoint} has not both")
     tasks = registry.tasks_with_split(job.task, split, images=draws)

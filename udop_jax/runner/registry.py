@@ -72,6 +72,11 @@ def tasks(choice: TaskChoice, images: bool = True) -> list[Task]:
     return [find(name) for name in rates(choice, images)]
 
 
+def objective(task: Task) -> object:
+    """None for a plain SeqIO Task."""
+    return task.objective if isinstance(task, HasDocuments) else None
+
+
 def needs_images(task: Task) -> bool:
     """Whether its targets are pixels."""
     return getattr(task, "needs_images", False)
@@ -133,10 +138,10 @@ def epoch_size(
     def per_document(task: Task) -> float:
         if not isinstance(task, HasDocuments):
             return 1
-        objective, rng = adapted(task.objective, vocabulary), np.random.default_rng(0)
+        examples_of, rng = adapted(task.objective, vocabulary), np.random.default_rng(0)
         documents = itertools.islice(task.documents(split), _EPOCH_SAMPLE)
         return np.mean(
-            [len(list(objective(d, vocabulary, lengths, rng))) for d in documents]
+            [len(list(examples_of(d, vocabulary, lengths, rng))) for d in documents]
         ).item()
 
     total = 0.0
@@ -152,11 +157,7 @@ def epoch_size(
 
 def records(choice: TaskChoice, images: bool = True) -> dict[str, TaskRecord]:
     """The prompt and labels of each Task whose objective states them."""
-    objectives = {
-        task.name: task.objective
-        for task in tasks(choice, images)
-        if isinstance(task, HasDocuments)
-    }
+    objectives: dict[str, Any] = {task.name: objective(task) for task in tasks(choice, images)}
     return {
         key: TaskRecord(
             getattr(each, "kind", "custom"),

@@ -16,7 +16,8 @@ from udop_jax.checkpoints.sources import open_manifest, open_model
 from udop_jax.checkpoints.warm_start import WarmStart, check_sizes, warm_start
 from udop_jax.errors import UdopError, reading
 from udop_jax.layers.placement import Placement, put
-from udop_jax.models.architectures import Architecture
+from udop_jax.models.architectures import Architecture, TextArchitecture, learnt_tokenizer
+from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.protocol import Sharder
 from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.weights import initial_weights
@@ -100,8 +101,8 @@ def planned_manifest(job: TrainJob) -> tuple[Manifest, AnyVocabulary]:
 
 
 def _blank(config: Architecture) -> Manifest:
-    longest = min(getattr(config, "longest_input", Lengths.inputs), Lengths.inputs)
-    return Manifest(config, None, Lengths(inputs=longest))
+    longest = config.longest_input if isinstance(config, LayoutLMv3Config) else Lengths.inputs
+    return Manifest(config, None, Lengths(inputs=min(longest, Lengths.inputs)))
 
 
 def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
@@ -132,7 +133,7 @@ def _resumed(job: TrainJob, checkpoint: Path, sharder: Sharder) -> Model:
     for name, record in registry.records(job.task).items():
         if record.tokens_mean != model.manifest.tasks.get(name, record).tokens_mean:
             raise UdopError(f"{checkpoint}: the labels of {name} have changed; use a new MODEL_DIR")
-    if vars(wanted).get("image_tokenizer") != vars(saved).get("image_tokenizer"):
+    if learnt_tokenizer(wanted) != learnt_tokenizer(saved):
         raise UdopError(
             f"{checkpoint}: learnt another IMAGE_TOKENIZER's codes; use a new MODEL_DIR"
         )
@@ -146,7 +147,7 @@ def _vocabulary(
     job: TrainJob, manifest: Manifest, inherited: AnyVocabulary | None
 ) -> AnyVocabulary:
     vocabulary = starting_vocabulary(job, manifest, inherited)
-    if hasattr(manifest.architecture, "vocabulary_size"):
+    if isinstance(manifest.architecture, TextArchitecture):
         check_spelling(job, vocabulary)
     return vocabulary
 

@@ -76,7 +76,7 @@ class _Run:
         self.manifest, self.vocabulary = model.manifest, model.vocabulary
         registry.use_vocabulary(job.task, model.vocabulary)
         splits = [job.split, *[validation.split] * validation.is_on]
-        if getattr(self.manifest.architecture, "pretrains", False) and job.sees_images:
+        if job.sees_images:
             image_codes.provide(job.task, splits, job.image_tokenizer, self.manifest, self.mode)
         epoch_size = functools.partial(curriculum.epoch_size, job, self.manifest, self.vocabulary)
         stages = curriculum.plan(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from udop_jax.checkpoints.model import Manifest
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
+from udop_jax.models.architectures import TextArchitecture
 from udop_jax.runner import registry
 from udop_jax.runner.jobs import InspectJob, TrainJob
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
@@ -37,7 +38,7 @@ def starting_vocabulary(
     job: TrainJob | InspectJob, manifest: Manifest, inherited: AnyVocabulary | None
 ) -> AnyVocabulary:
     """`inherited` is that of the model that the run starts from."""
-    if not hasattr(manifest.architecture, "vocabulary_size"):
+    if not isinstance(manifest.architecture, TextArchitecture):
         return Vocabulary.blank()
     if job.vocabulary == EXTENDED:
         if inherited is None:

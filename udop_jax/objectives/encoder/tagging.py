@@ -9,7 +9,7 @@ import numpy as np
 
 from udop_jax.documents.document import Document
 from udop_jax.fields.field import Field
-from udop_jax.fields.locating import lists_of, locate
+from udop_jax.fields.locating import Located, Place, lists_of, locate
 from udop_jax.fields.text import PageText
 from udop_jax.metrics.entities import entity_spans
 from udop_jax.objectives.copying import Found, found_at
@@ -69,6 +69,21 @@ class TokenTagging:
             yield tag, float(confidence)
 
 
+def _taught(located: Located) -> tuple[list[tuple[Field, Place]], set[Field]]:
+    """One place for each value, with no word taken twice, and the fields that are left without."""
+    taught, lost = [pair for own in located.records for pair in own.items()], set(located.lost)
+    taken = {(place.page, word) for _, place in taught for word in place.words}
+    # Fields with one value take its places in their own order, as subtotal and total stand.
+    for field, places in reversed(located.fields.items()):
+        free = [p for p in places if taken.isdisjoint((p.page, word) for word in p.words)]
+        if free:
+            taught.append((field, free[-1]))
+            taken.update((free[-1].page, word) for word in free[-1].words)
+        elif places:
+            lost.add(field)
+    return taught, lost
+
+
 @dataclasses.dataclass(frozen=True)
 class FieldTagging:
     """Each field is a label. Of a value's places the last is taught, and the rest not scored."""
@@ -88,28 +103,17 @@ class FieldTagging:
         located = locate(document, fields)
         if len(located.lost) == len(fields):
             return
+        taught, lost = _taught(located)
         tags = [np.zeros(len(page.words), int) for page in document.pages]
         for place in itertools.chain(*located.fields.values()):
             tags[place.page][place.words] = IGNORED
-        taught = [pair for own in located.records for pair in own.items()]
-        taken = {(place.page, word) for _, place in taught for word in place.words}
-        # Fields with one value take its places in their own order, as subtotal and total stand.
-        for field, places in reversed(located.fields.items()):
-            free = [p for p in places if taken.isdisjoint((p.page, word) for word in p.words)]
-            if free:
-                taught.append((field, free[-1]))
-                taken.update((free[-1].page, word) for word in free[-1].words)
-            elif places:
-                located.lost.add(field)
         for field, place in taught:
-            first = 1 + 2 * fields.index(field)
-            is_known = field not in located.lost
+            first, is_known = 1 + 2 * fields.index(field), field not in lost
             tags[place.page][place.words] = first + 1 if is_known else IGNORED
             tags[place.page][place.words.start] = first if is_known else IGNORED
-        unknown = np.array([False, *(own in located.lost for own in fields for _ in "BI")])
-        for example in _examples(
-            document, vocabulary, lengths, [t.tolist() for t in tags], OVERLAP
-        ):
+        unknown = np.array([False, *(own in lost for own in fields for _ in "BI")])
+        rows = [own.tolist() for own in tags]
+        for example in _examples(document, vocabulary, lengths, rows, OVERLAP):
             yield dataclasses.replace(example, unknown_tags=unknown)
 
     def queries(
