@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, ArrayLike, Float32
 
-from udop_jax.layers.linear import contract
+from udop_jax.layers.linear import contract, stored
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.pattern import Keys, Pattern, Queries
 
@@ -75,20 +75,25 @@ def _scan_blocks(
     return jax.lax.scan(step, (sums, blank), jnp.arange(0, length, size), reverse=True)[0]
 
 
+def _operand(x: Array, dtype: str) -> Array:
+    """A CPU would widen a transposed operand to float32. Reshaping hides that it was transposed."""
+    return stored(jax.lax.collapse(stored(x.astype(dtype)), 0, 2)).reshape(x.shape)
+
+
 def _forward(
     queries: Queries, keys: Keys, values: Keys, pattern: Pattern, dtype: str, size: int
 ) -> tuple[Queries, _Saved]:
-    queries, keys, values = (x.astype(dtype) for x in (queries, keys, values))
+    queries, keys, values = (_operand(x, dtype) for x in (queries, keys, values))
     # Or JAX sees that all layers share the bias, and keeps it, dense, outside their loop.
     queries, shared = jax.lax.optimization_barrier((queries, pattern))
 
     def block(_: None, rows: tuple[Array, Pattern], __: ArrayLike) -> tuple[None, Any]:
         queries, own = rows
-        scores = own._replace(table=shared.table).scores(queries, keys)
+        scores = stored(own._replace(table=shared.table).scores(queries, keys))
         peak = scores.max(axis=-1, keepdims=True)
-        weights = jnp.exp(scores - peak)
-        total = weights.sum(axis=-1, keepdims=True)
-        output = contract("bhqk,bhkd->bhqd", weights.astype(dtype), values) / total
+        weights = stored(jnp.exp(scores - peak).astype(dtype))
+        total = weights.sum(axis=-1, keepdims=True, dtype=jnp.float32)
+        output = contract("bhqk,bhkd->bhqd", weights, values) / total
         return None, (output, peak + jnp.log(total))
 
     _, results = _scan_blocks(block, None, (queries, shared._replace(table=None)), size)
@@ -100,26 +105,27 @@ def _backward(
     dtype: str, size: int, saved: _Saved, d_output: Queries
 ) -> tuple[Queries, Keys, Keys, Pattern]:
     keys, values = saved.keys, saved.values
-    d_output, pattern = jax.lax.optimization_barrier((d_output.astype(dtype), saved.pattern))
+    d_output, pattern = jax.lax.optimization_barrier((_operand(d_output, dtype), saved.pattern))
 
     def block(sums: Any, rows: Any, counts: ArrayLike) -> tuple[Any, Any]:
         d_keys, d_values, d_table = sums
-        queries, own, log_total, output, d_output = rows
-        d_output = jnp.where(counts, d_output, 0)
+        queries, own, log_total, d_mean, d_output = rows
+        log_total = jnp.where(counts, log_total, jnp.inf)
         weights = jnp.exp(own._replace(table=pattern.table).scores(queries, keys) - log_total)
+        weights = stored(weights.astype(dtype))
         d_weights = contract("bhqd,bhkd->bhqk", d_output, values)
-        d_mean = (d_output * output).sum(axis=-1, keepdims=True)
         d_scores = (weights * (d_weights - d_mean)).astype(dtype)
         # Summing into [size, keys] spares transposing the scores, by far the larger operand.
-        d_keys += contract("bhdq,bhqk->bhdk", queries.mT, d_scores)
-        d_values += contract("bhdq,bhqk->bhdk", d_output.mT, weights.astype(dtype))
+        d_keys += contract("bhdq,bhqk->bhdk", _operand(queries.mT, dtype), d_scores)
+        d_values += contract("bhdq,bhqk->bhdk", _operand(d_output.mT, dtype), weights)
         if d_table is not None:
             by_pair = _to_rows(jnp.moveaxis(d_scores, 1, -1).astype(jnp.float32), len(own.buckets))
             d_table = d_table.at[own.buckets].add(by_pair, mode="promise_in_bounds")
         d_dense = None if own.dense is None else _to_rows(d_scores, len(own.dense))
         return (d_keys, d_values, d_table), (contract("bhqk,bhkd->bhqd", d_scores, keys), d_dense)
 
-    rows = (saved.queries, pattern._replace(table=None), saved.log_total, saved.output, d_output)
+    d_mean = stored((d_output * saved.output).sum(axis=-1, keepdims=True))
+    rows = (saved.queries, pattern._replace(table=None), saved.log_total, d_mean, d_output)
     zeros = jnp.zeros(keys.mT.shape, jnp.float32)
     sums = (zeros, zeros, jax.tree.map(jnp.zeros_like, pattern.table))
     (d_keys, d_values, d_table), (d_queries, d_dense) = _scan_blocks(block, sums, rows, size)

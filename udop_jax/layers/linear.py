@@ -21,30 +21,30 @@ def contract(equation: str, left: Array, right: Array) -> Float32[Array, "..."]:
     )
 
 
+def stored(x: Array) -> Array:
+    """Has a CPU write the array out, where it would work it out again for each of its uses."""
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _product(x: Array, kernels: list[Array], dtype: DTypeLike) -> Array:
-    """From [rows, inputs] to [rows, kernels, outputs]."""
-    return _product_forward(x, kernels, dtype)[0]
+def _products(x: Array, kernels: list[Array], dtype: DTypeLike) -> list[Array]:
+    return _forward(x, kernels, dtype)[0]
 
 
-def _joined(kernels: list[Array], dtype: DTypeLike) -> Array:
-    return jnp.stack([kernel.astype(dtype) for kernel in kernels], axis=1)
-
-
-def _product_forward(x: Array, kernels: list[Array], dtype: DTypeLike) -> tuple[Array, _Operands]:
+def _forward(x: Array, kernels: list[Array], dtype: DTypeLike) -> tuple[list[Array], _Operands]:
     x = x.astype(dtype)
-    return contract("ni,iko->nko", x, _joined(kernels, dtype)), (x, kernels)
+    return [contract("ni,io->no", x, own.astype(dtype)) for own in kernels], (x, kernels)
 
 
-def _product_backward(dtype: DTypeLike, operands: _Operands, gradient: Array) -> _Operands:
+def _backward(dtype: DTypeLike, operands: _Operands, gradients: list[Array]) -> _Operands:
     # Left to itself, autodiff keeps the gradient in float32, which halves these products' speed.
-    (x, kernels), gradient = operands, gradient.astype(dtype)
-    d_x = contract("nko,iko->ni", gradient, _joined(kernels, dtype))
-    # One product for all kernels would merge their axis with one that devices may split.
-    return d_x, [contract("ni,no->io", x, own) for own in jnp.unstack(gradient, axis=1)]
+    (x, kernels), gradients = operands, [own.astype(dtype) for own in gradients]
+    pairs = zip(gradients, kernels, strict=True)
+    d_x = sum(contract("no,io->ni", gradient, kernel.astype(dtype)) for gradient, kernel in pairs)
+    return jnp.asarray(d_x), [contract("ni,no->io", x, own) for own in gradients]
 
 
-_product.defvjp(_product_forward, _product_backward)
+_products.defvjp(_forward, _backward)
 
 
 def normal(rngs: nnx.Rngs, shape: tuple[int, ...], deviation: float) -> nnx.Param:
@@ -96,12 +96,12 @@ class Turned(nnx.Module):
 def together(
     linears: Sequence[Linear | Turned], x: Float[Array, "*batch inputs"], dtype: DTypeLike
 ) -> list[Float32[Array, "*batch outputs"]]:
-    """Applies layers of one shape to the same input in a single product, which is faster."""
+    """Applies layers to the same input, which is cast once and kept once for their gradients."""
     joinable = [each for each in linears if isinstance(each, Linear)]
     if len(joinable) < len(linears):
         return [each(x, dtype) for each in linears]
-    flat = _product(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
-    outputs = jnp.unstack(flat.reshape(*x.shape[:-1], *flat.shape[1:]), axis=-2)
+    flat = _products(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
+    outputs = (y.reshape(*x.shape[:-1], -1) for y in flat)
     return [
         y if each.bias is None else y + each.bias[...]
         for each, y in zip(joinable, outputs, strict=True)

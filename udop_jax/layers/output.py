@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Float32, Int
 
-from udop_jax.layers.linear import contract
+from udop_jax.layers.linear import contract, stored
 
 _PerToken = Float32[Array, "*batch"]
 
@@ -64,20 +64,21 @@ def _forward(
     states: Array, embedding: Array, targets: Array, dtype: str
 ) -> tuple[TokenScores, tuple[Array, ...]]:
     states, embedding = states.astype(dtype), embedding.astype(dtype)
-    values = logits(states, embedding, dtype)
+    values = stored(logits(states, embedding, dtype))
     top = values.max(axis=-1)
-    log_total = top + jnp.log(jnp.exp(values - top[:, None]).sum(axis=-1))
+    weights = stored(jnp.exp(values - top[:, None]).astype(dtype))
+    total = weights.sum(axis=-1, dtype=jnp.float32)
     target = jnp.take_along_axis(values, targets[:, None], axis=-1)[:, 0]
-    scores = TokenScores(target, log_total, values.mean(axis=-1), top)
-    return scores, (states, embedding, targets, values, log_total)
+    scores = TokenScores(target, top + jnp.log(total), values.mean(axis=-1), top)
+    return scores, (states, embedding, targets, weights, total)
 
 
 def _backward(dtype: str, saved: tuple[Array, ...], d: TokenScores) -> tuple[Array, Array, None]:
     # One pass over the logits, the largest array of a step, where autodiff makes several.
-    states, embedding, targets, values, log_total = saved
+    states, embedding, targets, weights, total = saved
     is_target = jnp.arange(len(embedding)) == targets[:, None]
     d_values = (
-        jnp.exp(values - log_total[:, None]) * d.log_total[:, None]
+        weights * (d.log_total / total)[:, None]
         + is_target * d.target_logit[:, None]
         + d.mean_logit[:, None] / len(embedding)
     ).astype(dtype)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Float32, Integer
 
 from udop_jax.layers.bias import Bias, DenseBias
-from udop_jax.layers.linear import contract
+from udop_jax.layers.linear import contract, stored
 from udop_jax.layers.mode import Mode
 
 Queries = Float[Array, "batch heads queries size"]
@@ -35,10 +35,13 @@ class Pattern(NamedTuple):
     def scores(self, queries: Queries, keys: Keys) -> Float32[Array, "batch heads queries keys"]:
         scores = contract("bhqd,bhkd->bhqk", queries, keys)
         if self.table is not None:
-            scores += jnp.moveaxis(self.table.at[self.buckets].get(mode="promise_in_bounds"), -1, 1)
+            rows = self.table.at[self.buckets].get(mode="promise_in_bounds")
+            scores += jnp.moveaxis(rows, -1, 1)
         if self.dense is not None:
             scores += self.dense
-        return scores if self.mask is None else jnp.where(self.mask[:, None], scores, MASKED)
+        if self.mask is not None:  # A CPU vectorises this sum, but not a selection.
+            scores += stored(jnp.where(self.mask[:, None], 0, MASKED))
+        return scores
 
 
 def batch_axis(x: Array | None) -> str | None:

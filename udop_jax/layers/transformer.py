@@ -35,10 +35,14 @@ class Family:
     drops_hidden_units: bool = False
 
 
+@jax.checkpoint
+def _gelu(x: Array) -> Array:
+    """The exact one. `jax.nn.gelu` takes the dearer erfc, and keeps three arrays of this size."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+
+
 T5 = Family(RMSNorm, jax.nn.relu, biased=False, scales_scores=False, drops_hidden_units=True)
-VIT = Family(
-    LayerNorm, functools.partial(jax.nn.gelu, approximate=False), biased=True, scales_scores=True
-)
+VIT = Family(LayerNorm, _gelu, biased=True, scales_scores=True)
 BERT = VIT
 """It differs only in where its norms are."""
 
