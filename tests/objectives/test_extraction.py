@@ -14,7 +14,7 @@ from udop_jax.metrics.fields import field_scores, unchecked
 from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.extraction import Extraction
-from udop_jax.objectives.question import Decoded
+from udop_jax.objectives.question import FREE, Decoded
 from udop_jax.reports.table import CsvPrinter
 from udop_jax.text.vocabulary import EOS
 
@@ -99,6 +99,16 @@ def test_nothing_is_invented_and_a_sign_is_not_lost(vocabulary, said, expected):
     tokens = np.array([*vocabulary.encode(said), EOS])
     total = EXTRACTION.answer(own, vocabulary, [(query, Decoded(tokens, 0 * tokens))])["total"]
     assert (total and total.value) == expected
+
+
+@pytest.mark.parametrize(("spare", "expected"), [(0, None), (1, "Acme")])
+def test_a_value_counts_only_if_the_model_ended_it_within_the_target(vocabulary, spare, expected):
+    own, said = document(page("5.00 Acme Ltd")), vocabulary.encode("<other_0> 5.00<other_2> Acme")
+    (query,) = EXTRACTION.queries(own, vocabulary, Lengths(targets=len(said) + spare))
+    assert (query.targets == FREE).all()
+    tokens = np.array([*said, EOS])  # Decoding forces an EOS after the last free place.
+    found = EXTRACTION.answer(own, vocabulary, [(query, Decoded(tokens, 0 * tokens))])
+    assert (found["total"].value, found["vendor"] and found["vendor"].text) == (5, expected)
 
 
 def test_an_answer_that_may_be_either_of_two_unspellable_words_is_none(vocabulary):

@@ -80,9 +80,12 @@ class Extraction:
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
-        prompt, free = self._prompt(self.fields, vocabulary), [FREE] * (lengths.targets - 1)
+        """Even the last place is free, so that an EOS in it is the model's own."""
+        prompt = self._prompt(self.fields, vocabulary)
+        free = np.full(lengths.targets, FREE, np.int32)
         cut = Windows(document, vocabulary, lengths).after(prompt)
-        return [window.example(prompt, free) for window in cut if window.words]
+        examples = (window.example(prompt, []) for window in cut if window.words)
+        return [dataclasses.replace(own, targets=free) for own in examples]
 
     def choices(self, vocabulary: Vocabulary) -> None:
         return None
@@ -96,7 +99,7 @@ class Extraction:
         for example, decoded in results:
             text = PageText.of(document.pages[example.page], example.words)
             records: list[dict[Field, tuple[list[Span], float]]] = []
-            for field, tokens, confidence in self._parts(decoded, vocabulary):
+            for field, tokens, confidence in self._parts(example, decoded, vocabulary):
                 spans = copied(field, tokens, text, vocabulary)
                 if not field.group:
                     singles[field] += [
@@ -119,11 +122,11 @@ class Extraction:
         return {**best, **lists}
 
     def _parts(
-        self, decoded: Decoded, vocabulary: Vocabulary
+        self, query: Example, decoded: Decoded, vocabulary: Vocabulary
     ) -> Iterator[tuple[Field, list[int], float]]:
         """Each marker's field, the tokens after it, and their probability, with that of ending."""
         fields = {self._marker(own, vocabulary): own for own in self.fields}
-        tokens = decoded.tokens.tolist()
+        tokens = decoded.tokens[: len(query.targets)].tolist()  # Any EOS beyond was forced.
         starts = [place for place, token in enumerate(tokens) if token in fields or token == EOS]
         for start, stop in itertools.pairwise(starts):  # What is cut off has no stop, and is lost.
             if tokens[start] in fields:
