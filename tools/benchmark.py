@@ -27,7 +27,7 @@ from udop_jax.errors import first_line
 from udop_jax.process import set_up_process
 
 HOPELESS = 1.3
-"""A peer is stopped after a lap that takes so many times as long as the best one's did."""
+"""A peer is stopped if each of its first laps takes so many times as long as the best one's."""
 
 
 class Timing(NamedTuple):
@@ -57,7 +57,7 @@ def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | 
         set_up_process()
     laps = work.theirs(folders, side) if side else work.ours(folders)
     warm_up, timed = next(laps), []
-    fewest = 1 if side is None or side.compiled == "no" else 2  # A new shape may be compiling.
+    fewest = 2 if side is None or side.compiled == "no" else 3  # A new shape may be compiling.
     for lap in itertools.islice(laps, work.laps):
         timed.append(lap)
         pairs = zip(timed, best.laps, strict=False) if best else ()
@@ -99,10 +99,11 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -> list[Timing]:
-    """Ours, and the fastest peer's."""
+    """Ours, and then the fastest peer's, with the memory of the leanest."""
     apart(work.set_up, folders)
     ours, best = apart(measure, work, folders, None, None), None
     print(ours.described(peak), flush=True)
+    leanest = math.inf
     for side in peers:
         try:
             timing = apart(measure, work, folders, side, best)
@@ -110,10 +111,11 @@ def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -
             print(f"  {side!s:<22}failed: {first_line(error)}", flush=True)
             continue
         print(timing.described(peak), flush=True)
+        leanest = min(leanest, timing.gigabytes)
         if len(timing.laps) == work.laps and timing.median < (best.median if best else math.inf):
             best = timing
     assert best
-    return [ours, best]
+    return [ours, best._replace(gigabytes=leanest)]
 
 
 def usual_peers(work: Workload, dtype: str) -> list[Peer]:
@@ -149,7 +151,9 @@ def main() -> None:
             folders = Folders(arguments.funsd, Path(folder))
             ours, best = compared(work, folders, arguments.peer or usual_peers(work, dtype), peak)
         ratio, memory_ratio = best.median / ours.median, best.gigabytes / ours.gigabytes
-        print(f"  {ratio:.2f}x as fast as {best.side}, in 1/{memory_ratio:.2f} of its memory")
+        print(
+            f"  {ratio:.2f}x as fast as {best.side}, in 1/{memory_ratio:.2f} of any peer's memory"
+        )
         results.append({"name": name, "ratio": ratio, "memory_ratio": memory_ratio})
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2))

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import udop_jax as udop
-from udop_jax.documents.images import square_pixels
-from udop_jax.models.padding import padded
+from udop_jax.models.padding import padded, pixels_of
 from udop_jax.objectives.encoder.inputs import BOX_STEPS
 from udop_jax.objectives.example import Example
 
@@ -32,7 +31,8 @@ class Peer(NamedTuple):
     def __str__(self) -> str:
         return "/".join(self).removesuffix("/no")
 
-    def load(self, folder: Path, dropout: float = 0.0) -> Any:
+    def load(self, folder: Path, dropout: float | None = None) -> Any:
+        """To train, give a `dropout` rate. The weights then stay in float32, as ours do."""
         import torch
         import transformers
 
@@ -41,14 +41,18 @@ class Peer(NamedTuple):
         config = transformers.AutoConfig.from_pretrained(folder)
         for name in vars(config):
             if "dropout" in name:
-                setattr(config, name, dropout)
+                setattr(config, name, dropout or 0.0)
         model = getattr(transformers, config.architectures[0]).from_pretrained(
-            folder, config=config, attn_implementation=self.attention
+            folder,
+            config=config,
+            attn_implementation=self.attention,
+            dtype=self.dtype if dropout is None else "float32",
         )
         if self.compiled != "no":
             torch._dynamo.config.recompile_limit = 256  # Each layer of a cache is a case.
             blocks = [own for own in model.modules() if type(own).__name__ in _BLOCKS]
-            for module in blocks if self.compiled == "blocks" else [model]:
+            whole = [model, model.get_encoder()] if model.can_generate() else [model]
+            for module in blocks if self.compiled == "blocks" else whole:
                 module.compile()
         return model
 
@@ -66,7 +70,7 @@ def _inputs(model: Any, examples: Sequence[Example]) -> dict[str, Any]:
     size = config.image_size if is_udop else config.input_size
     scales = (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD) if is_udop else (0.5, 0.5)
     mean, deviation = torch.tensor(scales, device=model.device)
-    pixels = rows([square_pixels(own.image or b"", size) for own in examples], 0, np.uint8)
+    pixels = torch.tensor(pixels_of(examples, size), device=model.device)
     boxes = rows([own.boxes for own in examples], 0, np.float32)
     labels = rows([own.targets if is_udop else own.tags for own in examples], -1)
     return {
@@ -79,7 +83,7 @@ def _inputs(model: Any, examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def training(model: Any, dtype: str) -> Step:
-    """The weights stay in float32, as ours do. Returns the loss."""
+    """Returns the loss."""
     import torch
 
     optimizer = torch.optim.AdamW(model.train().parameters(), 5e-8, (0.9, 0.98), fused=True)
@@ -120,12 +124,13 @@ def main(folder: str, file: str, question: str, name: str) -> None:
     import torch
 
     peer = Peer(*name.split("/"))
-    model = peer.load(Path(folder)).eval().to(getattr(torch, peer.dtype))
+    model = peer.load(Path(folder)).eval()
 
     @torch.inference_mode()
     def generate(inputs: dict[str, np.ndarray], most: int) -> tuple[list[int], list[float]]:
         tensors = {name: torch.tensor(array) for name, array in inputs.items()}
         tensors["pixel_values"] = tensors["pixel_values"].to(model.dtype)
+        most -= 1  # Our side forces the last, its EOS.
         own = model.generate(
             **tensors, max_new_tokens=most, output_scores=True, return_dict_in_generate=True
         )

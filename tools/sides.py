@@ -53,7 +53,7 @@ def architecture(size: str) -> "UdopConfig":
 def draw_examples(
     count: int, rng: np.random.Generator, lengths: Lengths = LENGTHS
 ) -> list[Example]:
-    """Full-length examples, so that neither side has padding to save."""
+    """Of full length. Only transformers pads them, for the patches that tokens lie on."""
     examples = []
     for _ in range(count):
         corners = rng.uniform(0.05, 0.85, (lengths.inputs // 2, 2)).repeat(2, axis=0)

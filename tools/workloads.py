@@ -138,7 +138,7 @@ class Steps(Workload):
         return self._laps(compiled.start(load_model(folders.ours).weights), compiled.flops)
 
     def theirs(self, folders: Folders, side: peer.Peer) -> Iterator[Lap]:
-        return self._laps(peer.training(side.load(folders.theirs), side.dtype))
+        return self._laps(peer.training(side.load(folders.theirs, 0.0), side.dtype))
 
 
 @dataclasses.dataclass(frozen=True)

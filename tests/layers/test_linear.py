@@ -8,7 +8,7 @@ from udop_jax.layers.linear import Linear, together
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("count", [1, 3])
-def test_gradients_of_joined_layers_are_each_layers_own(dtype, count):
+def test_gradients_of_layers_with_one_input_are_each_layers_own(dtype, count):
     rng = np.random.default_rng(0)
     # Small whole numbers, which bfloat16 holds exactly.
     x, kernels, slopes = (

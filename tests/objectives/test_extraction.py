@@ -106,7 +106,7 @@ def test_a_value_counts_only_if_the_model_ended_it_within_the_target(vocabulary,
     own, said = document(page("5.00 Acme Ltd")), vocabulary.encode("<other_0> 5.00<other_2> Acme")
     (query,) = EXTRACTION.queries(own, vocabulary, Lengths(targets=len(said) + spare))
     assert (query.targets == FREE).all()
-    tokens = np.array([*said, EOS])  # Decoding forces an EOS after the last free place.
+    tokens = np.array([*said, EOS])[: len(query.targets)]
     found = EXTRACTION.answer(own, vocabulary, [(query, Decoded(tokens, 0 * tokens))])
     assert (found["total"].value, found["vendor"] and found["vendor"].text) == (5, expected)
 

@@ -19,7 +19,7 @@ from udop_jax.objectives import Lengths
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.key_values import KeyValues
 from udop_jax.objectives.layout_analysis import LayoutAnalysis
-from udop_jax.objectives.question import Decoded
+from udop_jax.objectives.question import FREE, Decoded
 from udop_jax.tasks.description import Description
 from udop_jax.tasks.sources import source_named
 from udop_jax.tasks.standard import FAMILIES
@@ -189,3 +189,13 @@ def test_a_box_with_three_numbers_is_dropped_and_swapped_corners_are_ordered(voc
     (query,) = analysis.queries(document, vocabulary, Lengths())
     ((found,),) = analysis.answer(document, vocabulary, [(query, Decoded(tokens, 0 * tokens))])
     assert found.box == pytest.approx((10, 20, 100, 200))
+
+
+@pytest.mark.parametrize(("spare", "expected"), [(0, []), (1, ["Acme"])])
+def test_a_keys_value_that_the_target_cuts_off_is_not_given(vocabulary, spare, expected):
+    document = Document.from_words(["Acme", "Ltd"], [[0, 0, 9, 9], [10, 0, 19, 9]], size=(20, 10))
+    objective, said = KeyValues(fields=(Field("vendor"),)), vocabulary.encode("<other_0> Acme")
+    (query,) = objective.queries(document, vocabulary, Lengths(targets=len(said) + spare))
+    tokens = np.where(query.targets == FREE, [*said, EOS][: len(query.targets)], query.targets)
+    (values,) = objective.answer(document, vocabulary, [(query, Decoded(tokens, 0 * tokens))])
+    assert [own.text for own in values] == expected

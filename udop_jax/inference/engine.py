@@ -197,8 +197,8 @@ class Engine:
             stride=1 if is_mostly_free else _FORCED_STRIDE,
         )
         results = []
-        for tokens, scores in self._run(search, examples, beams):
-            end = [*tokens.tolist(), EOS].index(EOS) + 1
+        for own, (tokens, scores) in zip(examples, self._run(search, examples, beams), strict=True):
+            end = min([*tokens.tolist(), EOS].index(EOS) + 1, len(own.targets))
             results.append(Decoded(tokens[:end], scores[:end]))
         return results
 

@@ -17,7 +17,7 @@ _CUDNN_FEWEST_QUERIES = 64
 def attend(queries: Queries, keys: Keys, values: Keys, pattern: Pattern, mode: Mode) -> Queries:
     """softmax(queries · keys + bias) · values, unscaled as in T5, over the keys that are seen.
 
-    The two products take operands of `mode.dtype`. The softmax and the result are float32.
+    The two products take operands of `mode.dtype`. The scores and the result are float32.
     Examples and heads are independent, so each device runs the back end on its own share.
     """
     spec = mode.placement.spec

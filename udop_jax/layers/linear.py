@@ -97,12 +97,12 @@ def together(
     linears: Sequence[Linear | Turned], x: Float[Array, "*batch inputs"], dtype: DTypeLike
 ) -> list[Float32[Array, "*batch outputs"]]:
     """Applies layers to the same input, which is cast once and kept once for their gradients."""
-    joinable = [each for each in linears if isinstance(each, Linear)]
-    if len(joinable) < len(linears):
+    trainable = [each for each in linears if isinstance(each, Linear)]
+    if len(trainable) < len(linears):
         return [each(x, dtype) for each in linears]
     flat = _products(x.reshape(-1, x.shape[-1]), [each.kernel[...] for each in linears], dtype)
     outputs = (y.reshape(*x.shape[:-1], -1) for y in flat)
     return [
         y if each.bias is None else y + each.bias[...]
-        for each, y in zip(joinable, outputs, strict=True)
+        for each, y in zip(trainable, outputs, strict=True)
     ]

@@ -44,7 +44,8 @@ class Mode:
     """None of these but `dropout` changes a result by more than rounding.
 
     Attributes:
-        dtype: Of matrix products' operands. Sums, norms and softmax are always float32.
+        dtype: Of matrix products' operands, the softmax's exponentials among them. Sums and norms
+            are always float32.
         attention: The back end.
         remat: What the backward pass recomputes of each layer: nothing, all but the attention
             function's result, or all.

@@ -19,7 +19,7 @@ from udop_jax.fields.locating import Located, Place, lists_of, locate, together
 from udop_jax.fields.text import PageText, Span
 from udop_jax.objectives.copying import Found, copied, found_at
 from udop_jax.objectives.example import Example, Lengths
-from udop_jax.objectives.question import FREE, Decoded
+from udop_jax.objectives.question import FREE, Decoded, open_ended
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import Window, Windows
 from udop_jax.text.vocabulary import EOS, Vocabulary
@@ -80,12 +80,9 @@ class Extraction:
     def queries(
         self, document: Document, vocabulary: Vocabulary, lengths: Lengths
     ) -> list[Example]:
-        """Even the last place is free, so that an EOS in it is the model's own."""
-        prompt = self._prompt(self.fields, vocabulary)
-        free = np.full(lengths.targets, FREE, np.int32)
+        prompt, free = self._prompt(self.fields, vocabulary), [FREE] * (lengths.targets - 1)
         cut = Windows(document, vocabulary, lengths).after(prompt)
-        examples = (window.example(prompt, []) for window in cut if window.words)
-        return [dataclasses.replace(own, targets=free) for own in examples]
+        return [open_ended(window.example(prompt, free)) for window in cut if window.words]
 
     def choices(self, vocabulary: Vocabulary) -> None:
         return None
@@ -99,7 +96,7 @@ class Extraction:
         for example, decoded in results:
             text = PageText.of(document.pages[example.page], example.words)
             records: list[dict[Field, tuple[list[Span], float]]] = []
-            for field, tokens, confidence in self._parts(example, decoded, vocabulary):
+            for field, tokens, confidence in self._parts(decoded, vocabulary):
                 spans = copied(field, tokens, text, vocabulary)
                 if not field.group:
                     singles[field] += [
@@ -122,11 +119,11 @@ class Extraction:
         return {**best, **lists}
 
     def _parts(
-        self, query: Example, decoded: Decoded, vocabulary: Vocabulary
+        self, decoded: Decoded, vocabulary: Vocabulary
     ) -> Iterator[tuple[Field, list[int], float]]:
         """Each marker's field, the tokens after it, and their probability, with that of ending."""
         fields = {self._marker(own, vocabulary): own for own in self.fields}
-        tokens = decoded.tokens[: len(query.targets)].tolist()  # Any EOS beyond was forced.
+        tokens = decoded.tokens.tolist()
         starts = [place for place, token in enumerate(tokens) if token in fields or token == EOS]
         for start, stop in itertools.pairwise(starts):  # What is cut off has no stop, and is lost.
             if tokens[start] in fields:

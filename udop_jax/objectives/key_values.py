@@ -18,8 +18,9 @@ from udop_jax.errors import unknown
 from udop_jax.fields.field import Field
 from udop_jax.fields.sheets import column_name
 from udop_jax.objectives.copying import Found, likeliest_windows, said
+from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.prompting import Prompting, Replies
-from udop_jax.objectives.question import Decoded
+from udop_jax.objectives.question import Decoded, open_ended
 from udop_jax.objectives.windows import Window
 from udop_jax.text.vocabulary import EOS, Vocabulary
 
@@ -44,6 +45,11 @@ class KeyValues(Prompting[list[Value]]):
         if column_name(key) not in by_name:
             raise unknown("key", key, self.keys)
         return dataclasses.replace(self, subject=_worded(by_name[column_name(key)]))
+
+    def queries(
+        self, document: Document, vocabulary: Vocabulary, lengths: Lengths
+    ) -> list[Example]:
+        return list(map(open_ended, super().queries(document, vocabulary, lengths)))
 
     def labelled_subjects(self, document: Document) -> list[str]:
         return list(map(_worded, self.keys))

@@ -96,6 +96,11 @@ class ScoredQuestion(Question[Any], Protocol):
         """The target and the prediction, in the form that the Task's metrics take."""
 
 
+def open_ended(query: Example) -> Example:
+    """With its last place free too, so that a reply that is cut off has no EOS."""
+    return dataclasses.replace(query, targets=np.full_like(query.targets, FREE))
+
+
 def by_subject(results: Iterable[tuple[Example, Result]]) -> list[list[tuple[Example, Result]]]:
     """The windows' results for each of the questions or keys that were put to one document."""
     return [list(own) for _, own in itertools.groupby(results, lambda result: result[0].subject)]
