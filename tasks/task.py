@@ -28,7 +28,7 @@ _JOINED = {
     "arrays": {
         name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for name, x in EMPTY_ARRAYS.items()
     },
-    "lengths": {name: tf.TensorSpec([None], tf.int64) for name in EMPTY_ARRAYS},
+    "bounds": tf.TensorSpec([None, len(EMPTY_ARRAYS)], tf.int64),
     "images": tf.TensorSpec([None], tf.string),
     "image_numbers": tf.TensorSpec([None], tf.int64),
 }
@@ -160,17 +160,20 @@ def _joined(examples: Sequence[Example]) -> dict[str, Any]:
             name: np.concatenate([empty, *own[name]], dtype=empty.dtype)
             for name, empty in EMPTY_ARRAYS.items()
         },
-        "lengths": {name: np.array(list(map(len, rows)), np.int64) for name, rows in own.items()},
+        "bounds": np.cumsum([[0, *map(len, rows)] for rows in own.values()], 1, np.int64).T,
         "images": np.array(list(map(encoded, images.values())), object),
         "image_numbers": np.array([numbers[id(example.image)] for example in examples], np.int64),
     }
 
 
+@tf.autograph.experimental.do_not_convert
 def _parted(joined: Mapping[str, Any]) -> tf.data.Dataset:
+    @tf.autograph.experimental.do_not_convert
     def example(number: tf.Tensor) -> dict[str, tf.Tensor]:
+        starts, stops = (tf.unstack(tf.gather(joined["bounds"], n)) for n in (number, number + 1))
         arrays = {
-            name: joined["arrays"][name][tf.reduce_sum(lengths[:number]) :][: lengths[number]]
-            for name, lengths in joined["lengths"].items()
+            name: tf.gather(joined["arrays"][name], tf.range(start, stop))
+            for name, start, stop in zip(EMPTY_ARRAYS, starts, stops, strict=True)
         }
         return arrays | {"image": joined["images"][joined["image_numbers"][number]]}
 

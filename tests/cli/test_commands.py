@@ -77,7 +77,7 @@ def test_the_manuals_own_task_trains_and_is_scored(tmp_path, capsys, monkeypatch
     assert 0 <= scores["top_word"]["accuracy"] <= 1
 
 
-@pytest.mark.parametrize("name", ["funsd", "cord"])
+@pytest.mark.parametrize("name", ["funsd", pytest.param("cord", marks=pytest.mark.slow)])
 def test_a_shipped_recipe_takes_steps_from_t5_on_real_data(name, t5, real_data, tmp_path):
     assert run(["prepare", str(real_data / name), "--name", name]) == 0
     settings = [f"--gin.MODEL_DIR={tmp_path}", "--gin.TRAIN_STEPS=2", "--gin.EVAL_PERIOD=0"]

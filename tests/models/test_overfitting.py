@@ -22,7 +22,7 @@ from udop_jax.runner.optimizer import AdamW
 from udop_jax.runner.step import Loss, TrainState, TrainStep
 
 STEPS = 260
-OPTIMIZER = AdamW(1e-2, 10, decay_steps=STEPS, multipliers={"token_embedding": 5})
+OPTIMIZER = AdamW(1e-2, 40, decay_steps=STEPS, multipliers={"token_embedding": 5})
 OBJECTIVES = [
     self_supervised.JOINT_TEXT_LAYOUT,
     self_supervised.LAYOUT_MODELING,

@@ -83,6 +83,7 @@ def test_a_mixed_curriculum_restarts_in_the_right_stage_with_the_same_losses(qui
     assert events.read_bytes().count(b"\x89PNG") == 2 * len(saved)
 
 
+@pytest.mark.slow
 def test_dual_runs_every_command_but_export(quick, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mixture = {"synthetic_tagging": 1, "synthetic_image_reconstruction": 1}

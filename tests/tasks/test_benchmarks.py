@@ -21,6 +21,7 @@ from udop_jax.objectives import Example, Lengths
 from udop_jax.runner import registry
 from udop_jax.runner.configuration import SHIPPED, parse_job
 from udop_jax.runner.jobs import EvalJob, InferJob, InspectJob, TrainJob
+from udop_jax.tensorflow_bridge import numpy_iterator
 from udop_jax.text.vocabulary import Vocabulary
 
 LENGTHS = Lengths(128, 64, 64, 4)
@@ -66,7 +67,7 @@ def test_every_task_and_mixture_goes_from_its_files_to_a_batch_of_training_pages
             used = encoder_vocabulary if is_encoders else vocabulary
             tasks.use_vocabulary(used)
             dataset = registry.find(own).get_dataset(vars(LENGTHS), "train", shuffle=False)
-            examples[own] = list(map(Example.from_features, dataset.take(4).as_numpy_iterator()))
+            examples[own] = list(map(Example.from_features, numpy_iterator(dataset.take(4))))
             batch = collator(config, 224 if is_encoders else 32)(examples[own], Shape(132, 64))
             assert batch.image_size and any(mask.any() for mask in batch.scored.values()), own
             tokens = [t for e in examples[own] for t in (*e.inputs, *e.targets) if t != 1]
