@@ -77,24 +77,29 @@ class Linear(nnx.Module):
         return together([self], x, dtype)[0]
 
 
-class Turned(nnx.Module):
+class Frozen(nnx.Module):
     """A `Linear` for decoding, which has neither biases nor gradients, and mostly few rows.
 
-    A CPU rearranges a product's right operand on every call, so here that is not the kernel.
+    By timing on CPUs, a float32 kernel is best the left operand, and a bfloat16 one the right.
     """
 
-    def __init__(self, kernel: Float[Array, "outputs inputs"], dtype: DTypeLike) -> None:
-        self.kernel = nnx.Param(kernel.astype(dtype))
+    def __init__(self, kernel: Float[Array, "inputs outputs"], dtype: DTypeLike) -> None:
+        self.is_left = dtype == "float32"
+        self.kernel = nnx.Param((kernel.T if self.is_left else kernel).astype(dtype))
 
     def __call__(
         self, x: Float[Array, "*batch inputs"], dtype: DTypeLike
     ) -> Float32[Array, "*batch outputs"]:
-        y = contract("oi,ni->on", self.kernel[...], x.reshape(-1, x.shape[-1]).astype(dtype))
-        return jax.lax.optimization_barrier(y).T.reshape(*x.shape[:-1], -1)
+        rows, kernel = x.reshape(-1, x.shape[-1]).astype(dtype), self.kernel[...]
+        if self.is_left:
+            y = stored(contract("oi,ni->on", kernel, rows)).T
+        else:
+            y = contract("ni,io->no", rows, kernel)
+        return y.reshape(*x.shape[:-1], -1)
 
 
 def together(
-    linears: Sequence[Linear | Turned], x: Float[Array, "*batch inputs"], dtype: DTypeLike
+    linears: Sequence[Linear | Frozen], x: Float[Array, "*batch inputs"], dtype: DTypeLike
 ) -> list[Float32[Array, "*batch outputs"]]:
     """Applies layers to the same input, which is cast once and kept once for their gradients."""
     trainable = [each for each in linears if isinstance(each, Linear)]

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import blockwise
 from udop_jax.layers.attention import attend
-from udop_jax.layers.linear import Linear, Turned, together
+from udop_jax.layers.linear import Frozen, Linear, together
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.pattern import Keys, Pattern, Queries
@@ -212,12 +212,12 @@ def scan(
 
 
 def for_decoding(layers: Layer, dtype: str) -> list[Layer]:
-    """Separate layers of `Turned` kernels, so that no step has to slice or cast them."""
+    """Separate layers of `Frozen` kernels, so that no step has to slice or cast them."""
 
-    def turned(_: object, part: Any) -> Any:
+    def frozen(_: object, part: Any) -> Any:
         is_plain = isinstance(part, Linear) and part.bias is None
-        return Turned(part.kernel[...].T, dtype) if is_plain else part
+        return Frozen(part.kernel[...], dtype) if is_plain else part
 
     graph, weights = nnx.split(layers)
     separate = (jax.tree.map(operator.itemgetter(n), weights) for n in range(_depth(weights)))
-    return [nnx.recursive_map(turned, nnx.merge(graph, own)) for own in separate]
+    return [nnx.recursive_map(frozen, nnx.merge(graph, own)) for own in separate]

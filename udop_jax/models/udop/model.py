@@ -7,7 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Float32, Int
 
 from udop_jax.layers import output, transformer
-from udop_jax.layers.linear import Turned, normal, smooth
+from udop_jax.layers.linear import Frozen, normal, smooth
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.patches import normalised, patchify
 from udop_jax.layers.transformer import DecoderLayer, States
@@ -26,7 +26,7 @@ class Stepping(NamedTuple):
     """The decoder's matrices as its steps read them. Make it once for many batches."""
 
     layers: list[DecoderLayer]
-    head: Turned
+    head: Frozen
 
 
 class Udop(nnx.Module):
@@ -78,7 +78,7 @@ class Udop(nnx.Module):
 
     def for_decoding(self, mode: Mode) -> Stepping:
         layers = transformer.for_decoding(self.decoder.layers, mode.dtype)
-        return Stepping(layers, Turned(self.token_embedding[...], mode.dtype))
+        return Stepping(layers, Frozen(self.token_embedding[...].T, mode.dtype))
 
     def start_decoding(
         self,
@@ -93,7 +93,7 @@ class Udop(nnx.Module):
         embedding, rows = self.token_embedding[...], len(inputs.tokens) * beams
         encoded = self.encode(inputs, mode)
         step, past = self.decoder.stepwise(stepping.layers, encoded, rows, length, mode)
-        head = stepping.head if choices is None else Turned(embedding[choices], mode.dtype)
+        head = stepping.head if choices is None else Frozen(embedding[choices].T, mode.dtype)
 
         def next_token(
             before: Array, places: Array, asked: Array, past: Past
