@@ -15,7 +15,8 @@ from udop_jax.reports.examples import Mark
 from udop_jax.reports.pictures import side_by_side
 from udop_jax.reports.results import entity_marks
 
-PAGES = 3
+PAGES, HEIGHT = 3, 460
+MARGIN = 0.85  # Labels of boxes that end beyond it go on their left.
 COLOURS = {"right": "seagreen", "wrong": "crimson"}
 
 
@@ -23,10 +24,11 @@ def marked(page: Image.Image, marks: list[Mark]) -> Image.Image:
     page = page.convert("RGB")
     pen = ImageDraw.Draw(page)
     for box, label, kind in marks:
-        corners = (np.multiply(box, page.size * 2) + np.array([-3, -3, 3, 3])).tolist()
-        pen.rectangle(corners, outline=COLOURS[kind], width=2)
-        pen.text(corners[:2], label, COLOURS[kind], font(page.width // 55), anchor="ld")
-    return page
+        left, top, right, bottom = np.multiply(box, page.size * 2).tolist()
+        pen.rectangle((left - 2, top - 1, right + 2, bottom), outline=COLOURS[kind])
+        x, anchor = (left - 5, "rm") if box[2] > MARGIN else (right + 6, "lm")
+        pen.text((x, (top + bottom) / 2), label, COLOURS[kind], font(10), anchor=anchor)
+    return page.crop((0, 0, page.width, min(page.height, HEIGHT)))
 
 
 def main() -> None:
@@ -39,7 +41,7 @@ def main() -> None:
         marked(upright(own.pages[0].image or b""), entity_marks(own, words))
         for own, words in zip(documents, udop.load(arguments.model).tag(documents), strict=True)
     ]
-    side_by_side(pages).quantize(64).save(arguments.picture, optimize=True)
+    side_by_side(pages).quantize(32).save(arguments.picture, optimize=True)
 
 
 if __name__ == "__main__":
