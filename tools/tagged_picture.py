@@ -41,7 +41,7 @@ def main() -> None:
         marked(upright(own.pages[0].image or b""), entity_marks(own, words))
         for own, words in zip(documents, udop.load(arguments.model).tag(documents), strict=True)
     ]
-    side_by_side(pages).quantize(32).save(arguments.picture, optimize=True)
+    side_by_side(pages).save(arguments.picture, optimize=True)
 
 
 if __name__ == "__main__":
