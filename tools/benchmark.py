@@ -51,6 +51,11 @@ class Timing(NamedTuple):
         )
 
 
+def _is_hopeless(laps: list[Lap], best: list[Lap]) -> bool:
+    pairs = zip(laps, best, strict=False)
+    return all(own.seconds > HOPELESS * other.seconds for own, other in pairs)
+
+
 def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | None) -> Timing:
     """`side` is None for ours."""
     if side is None:
@@ -60,12 +65,7 @@ def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | 
     fewest = 2 if side is None or side.compiled == "no" else 3  # A new shape may be compiling.
     for lap in itertools.islice(laps, work.laps):
         timed.append(lap)
-        pairs = zip(timed, best.laps, strict=False) if best else ()
-        if (
-            sum(own.seconds > HOPELESS * other.seconds for own, other in pairs)
-            == len(timed)
-            >= fewest
-        ):
+        if best and len(timed) >= fewest and _is_hopeless(timed, best.laps):
             break
     peak = max(
         resource.getrusage(who).ru_maxrss

@@ -5,7 +5,6 @@ import fcntl
 import glob
 import os
 import re
-import secrets
 import shutil
 import tempfile
 import uuid
@@ -147,7 +146,7 @@ def new_file(destination: Path) -> Iterator[Path]:
     if destination.is_dir():
         raise UdopError(f"{destination}: is a folder; give a file's name")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f".partial-{secrets.token_hex(6)}-{destination.name}")
+    partial = destination.with_name(f".partial-{uuid.uuid4().hex[:12]}-{destination.name}")
     try:
         with writing(destination):
             yield partial

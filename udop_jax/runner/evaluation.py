@@ -50,12 +50,8 @@ class Evaluation:
             for row in self.engine.sums(chunk):
                 for name, sums in row.items():
                     totals[name] += sums
-        means = {
-            name: (loss / places, right / places)
-            for name, own in totals.items()
-            for places, loss, right in [own.tolist()]
-            if places
-        }
+        whole = {name: Sums(*own.tolist()) for name, own in totals.items()}
+        means = {k: (s.loss / s.places, s.right / s.places) for k, s in whole.items() if s.places}
         result = {"loss": float(sum(loss for loss, _ in means.values()))}
         for name, (loss, accuracy) in means.items() if len(means) > 1 else ():
             result |= {f"{name}_loss": loss, f"{name}_accuracy": accuracy}
