@@ -72,7 +72,9 @@ def ours(
     on_cpu, chip = device.platform == "cpu", chip_of(device.device_kind)
     gigabytes = (device.memory_stats() or {}).get("bytes_limit", 0) / 1e9 / GPU_MEMORY_SHARE
     size = size or ("tiny" if on_cpu else "large")
-    batches = {own: max(int(BATCHES_IN_80_GB[own] * gigabytes // 80), 1) for own in image_sizes}
+    batches = {
+        own: max(round(BATCHES_IN_80_GB[own] * min(gigabytes / 80, 1)), 1) for own in image_sizes
+    }
     setting = {"platform": device.platform, "dtype": usual.dtype, "size": size, "batches": batches}
     report({"part": "setting", "device": f"{jax.device_count()} x {device.device_kind}", **setting})
     has_cudnn = (device.platform, usual.dtype) == ("gpu", "bfloat16")

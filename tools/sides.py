@@ -7,8 +7,8 @@ is `NEW_TOKENS` of greedy decoding. Both begin with examples on the host and end
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from peer import Step
@@ -17,7 +17,6 @@ from PIL import Image
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.question import FREE
 from udop_jax.objectives.tagging import Tagging
-from udop_jax.text.vocabulary import EOS
 
 if TYPE_CHECKING:
     from udop_jax.checkpoints.model import Manifest
@@ -36,10 +35,10 @@ SIZES = {
 
 
 class Compiled(NamedTuple):
-    """`start` takes the weights. `gigabytes` is XLA's allocation, and `flops` is for one step."""
+    """`start` takes the weights. A training step has XLA's `gigabytes`, and its `flops`."""
 
     start: Callable[[Any], Step]
-    gigabytes: float
+    gigabytes: float = 0
     flops: float = 0
 
 
@@ -80,13 +79,14 @@ def timed(
     return times, first
 
 
-def _collation(manifest: "Manifest", targets: int) -> Callable[[list[Example]], Any]:
+def _collation(manifest: "Manifest") -> Callable[[Sequence[Example]], Any]:
     """To one shape, which holds the timed examples and more, as a fitted bucket would."""
     from udop_jax.models.padding import Shape
 
-    sample = draw_examples(192, np.random.default_rng(0), manifest.lengths)
+    sample = draw_examples(256, np.random.default_rng(0), manifest.lengths)
     longest = max(manifest.collator.shape(example).encoder for example in sample)
-    return functools.partial(manifest.collator, shape=Shape(-(-longest // 8) * 8, targets))
+    shape = Shape(-(-longest // 8) * 8, manifest.lengths.targets)
+    return functools.partial(manifest.collator, shape=shape)
 
 
 def _gigabytes(compiled: Any) -> float:
@@ -105,7 +105,7 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
 
     config, optimizer = manifest.architecture, AdamW()
     train = TrainStep(functools.partial(bind, config), optimizer, Loss(), mode, 0.0, seed=0)
-    collate = _collation(manifest, manifest.lengths.targets)
+    collate = _collation(manifest)
     batch = collate(draw_examples(batch_size, np.random.default_rng(0), manifest.lengths))
 
     def first_state(weights: Any) -> TrainState:
@@ -117,7 +117,7 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
     def start(weights: Any) -> Step:
         state = jax.device_put(first_state(weights))
 
-        def step(examples: list[Example]) -> float:
+        def step(examples: Sequence[Example]) -> float:
             nonlocal state
             state, metrics = jax.block_until_ready(compiled(state, collate(examples)))
             return float(metrics["loss"])
@@ -128,30 +128,26 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
 
 
 def our_prediction(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compiled:
-    from udop_jax.inference.engine import decode_batch, for_decoding
-    from udop_jax.models.weights import weight_shapes
+    """Through the engine that users get, which makes its own batches. One call compiles them."""
+    from udop_jax.checkpoints.model import Model
+    from udop_jax.inference.engine import Engine
+    from udop_jax.models.weights import initial_weights
 
-    config, collate = manifest.architecture, _collation(manifest, NEW_TOKENS)
     free = np.full(NEW_TOKENS, FREE, np.int32)
 
-    def queries(examples: list[Example]) -> Any:
-        return collate([Example(e.inputs, e.boxes, free, e.image) for e in examples])
-
-    batch = queries(draw_examples(batch_size, np.random.default_rng(0)))
-    shapes = weight_shapes(config)
-    stepping = for_decoding.eval_shape(shapes, config, mode)
-    compiled = decode_batch.lower(shapes, batch, stepping, None, config, mode).compile()
-
     def start(weights: Any) -> Step:
-        stepping = for_decoding(weights, config, mode)
+        engine = Engine(Model(manifest, cast(Any, None), weights), mode)
 
-        def step(examples: list[Example]) -> float:
-            tokens = np.asarray(compiled(weights, queries(examples), stepping, None)[0])
-            return float((np.cumsum(tokens == EOS, axis=1) == 0).sum(axis=1).max())  # Steps taken.
+        def step(examples: Sequence[Example]) -> float:
+            queries = [dataclasses.replace(own, targets=free) for own in examples]
+            return max(len(own.tokens) for own in engine.decode(queries, None, beams=1))
 
         return step
 
-    return Compiled(start, _gigabytes(compiled))
+    start(initial_weights(manifest.architecture, 0))(
+        draw_examples(batch_size, np.random.default_rng(0))
+    )
+    return Compiled(start)
 
 
 def prediction_flops(manifest: "Manifest", queries: list[Example], question: Any) -> float:

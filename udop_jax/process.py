@@ -16,6 +16,7 @@ from udop_jax.folders import own_cache
 def set_up_process() -> None:
     """Call it before JAX and TensorFlow are imported."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own_cache("xla")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
     _quiet_libraries()

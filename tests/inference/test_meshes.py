@@ -29,7 +29,7 @@ def decoded(folder, beams, stride, devices):
 
     import jax
 
-    from udop_jax.inference.engine import decode_batch, open_engine
+    from udop_jax.inference.engine import _encode, decode_batch, open_engine
     from udop_jax.layers.mode import Mode
     from udop_jax.models.padding import Shape
     from udop_jax.objectives.tagging import Tagging
@@ -43,7 +43,9 @@ def decoded(folder, beams, stride, devices):
         support.grid_page(60), model.vocabulary, model.manifest.lengths
     )
     batch = placement.put_batch(model.manifest.collator(queries[:4], Shape(64, 16)))
-    arrays = model.weights, batch, engine._stepping, None
+    parts = [engine._apply(_encode, batch.inputs)] * 2
+    template = placement.put_batch(np.repeat(batch.targets, 2, axis=0))
+    arrays = model.weights, parts, template, engine._stepping, None
     statics = model.manifest.architecture, engine.mode, beams, stride
     compiled = decode_batch.lower(*arrays, *statics).compile()
     exchanges = re.findall(r"= (.*?) (?:all-\w+|all-to-all|collective-\w+)\(", compiled.as_text())

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +17,19 @@ from udop_jax.checkpoints.model import Model
 from udop_jax.checkpoints.sources import open_model
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
+from udop_jax.inference import batching
+from udop_jax.inference.batching import Group
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.output import TokenScores
 from udop_jax.layers.patches import denormalised, unpatchify
 from udop_jax.layers.placement import put
 from udop_jax.models.architectures import Architecture
-from udop_jax.models.padding import Shape
+from udop_jax.models.padding import Shape, padded
 from udop_jax.models.protocol import Sharder, Weights
-from udop_jax.models.udop.batch import Batch
+from udop_jax.models.udop.batch import Batch, Inputs
+from udop_jax.models.udop.config import UdopConfig
+from udop_jax.models.udop.encoder import Encoded
 from udop_jax.models.udop.model import Stepping
 from udop_jax.models.weights import bind
 from udop_jax.objectives.encoder import adapted
@@ -36,7 +40,8 @@ from udop_jax.text.vocabulary import EOS
 
 MAX_BEAMS = 64
 
-_POSITIONS_PER_DEVICE = 8192
+_FEWEST_POSITIONS = 256  # What the shortest example counts as.
+_MEMORY_STEP = 128  # Coarser than an encoder's lengths, since a decoder is slower to compile.
 _FEWEST_AT_ONCE = 128
 _FORCED_STRIDE = 3  # Most words and their tags then take one step.
 _WINDOWS_IN_A_DOCUMENT = 8  # With longer documents, fewer are taken at a time.
@@ -50,29 +55,40 @@ def _score(weights: Weights, batch: Batch, config: Architecture, mode: Mode) -> 
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
-def for_decoding(weights: Weights, config: Architecture, mode: Mode) -> Stepping:
+def _for_decoding(weights: Weights, config: Architecture, mode: Mode) -> Stepping:
     return bind(config, weights).for_decoding(mode)
+
+
+@functools.partial(jax.jit, static_argnames=("config", "mode"))
+def _encode(weights: Weights, inputs: Inputs, config: Architecture, mode: Mode) -> Encoded:
+    return mode.placement.constrain(bind(config, weights).encode(inputs, mode), "batch")
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def _lengthened(encoded: Encoded, length: int) -> Encoded:
+    def pad(x: Array) -> Array:
+        return jnp.pad(x, [(0, 0), (0, length - x.shape[1]), (0, 0)][: x.ndim])
+
+    return jax.tree.map(pad, encoded)
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode", "beams", "stride"))
 def decode_batch(
     weights: Weights,
-    batch: Batch,
+    parts: list[Encoded],
+    template: Array,
     stepping: Stepping,
     choices: Choices | None,
     config: Architecture,
     mode: Mode,
-    beams: int = 1,
-    stride: int = 1,
+    beams: int,
+    stride: int,
 ) -> tuple[Array, Array]:
-    template = jnp.where(batch.target_mask, batch.targets, EOS)
+    """The template's rows are dealt out to the parts in turn, so that none changes its device."""
+    encoded = jax.tree.map(lambda *own: jax.lax.collapse(jnp.stack(own, axis=1), 0, 2), *parts)
+    tokens = jnp.asarray(choices.tokens) if choices else None
     next_token, cache = bind(config, weights).start_decoding(
-        stepping,
-        batch.inputs,
-        beams,
-        template.shape[1],
-        jnp.asarray(choices.tokens) if choices else None,
-        mode,
+        stepping, encoded, beams, template.shape[1], tokens, mode
     )
     found = beam_search(next_token, cache, template, choices, beams, stride, mode.placement)
     return mode.placement.constrain(found)
@@ -117,10 +133,14 @@ class Drawn(NamedTuple):
     errors: np.ndarray
 
 
-def _padded(length: int) -> int:
-    """Rounds up to 64, 128 … 448, 512, 640, 768 and so on, so that few shapes are compiled."""
-    step = max(64 if length <= 512 else 128, 2 ** (length.bit_length() - 4))
-    return -(-length // step) * step
+def _in_order(batches: Iterable[tuple[list[int], Any]]) -> list[Any]:
+    """Each example's row of the arrays. The host prepares a batch while the one before it runs."""
+    results: dict[int, Any] = {}
+    for places, arrays in list(batches):
+        rows = jax.device_get(arrays)
+        for row, place in enumerate(places):
+            results.setdefault(place, jax.tree.map(operator.itemgetter(row), rows))
+    return [results[place] for place in sorted(results)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -141,21 +161,43 @@ class Engine:
 
     @functools.cached_property
     def _stepping(self) -> Stepping:
-        return for_decoding(self.model.weights, self.model.manifest.architecture, self.mode)
+        return self._apply(_for_decoding)
 
-    def _run(
-        self, function: Callable[..., Any], examples: Sequence[Example], beams: int = 1, **more: Any
-    ) -> list[Any]:
-        """Each example's row of the function's arrays."""
-        model, results = self.model, {}
-        for places, batch in self._batches(examples, beams):
-            config = model.manifest.architecture
-            rows = jax.device_get(
-                function(model.weights, batch, config=config, mode=self.mode, **more)
-            )
-            for row, place in enumerate(places):
-                results[place] = jax.tree.map(operator.itemgetter(row), rows)
-        return [results[place] for place in range(len(examples))]
+    @property
+    def _budget(self) -> batching.Budget:
+        return batching.CPU if self.mode.platform == "cpu" else batching.ACCELERATOR
+
+    def _encoded_rows(self, shape: Shape) -> int:
+        positions = shape.encoder + self.model.manifest.collator.positions_beside
+        return self._budget.positions // max(positions, _FEWEST_POSITIONS)
+
+    def _decoded_rows(self, shape: Shape, beams: int) -> int:
+        manifest, budget = self.model.manifest, self._budget
+        config = cast(UdopConfig, manifest.architecture)
+        positions = shape.encoder + manifest.collator.positions_beside + beams * shape.decoder
+        numbers = 2 * config.decoder_layers * config.heads * config.head_size * positions
+        cached = budget.cache_bytes // (numbers * jnp.dtype(self.mode.dtype).itemsize)
+        return min(cached, budget.decoded_rows // beams)
+
+    def _groups(self, shapes: list[Shape], most: Callable[[Shape], int]) -> Iterator[Group]:
+        devices = self.mode.placement.parts("batch")
+        return batching.groups(shapes, devices, most, self._budget.spare_rows)
+
+    def _collated(self, examples: Sequence[Example], group: Group) -> Any:
+        self.before_batch()
+        batch = self.model.manifest.collator([examples[own] for own in group.places], group.shape)
+        return self.mode.placement.put_batch(batch)
+
+    def _apply(self, function: Callable[..., Any], *arguments: Any, **more: Any) -> Any:
+        config = self.model.manifest.architecture
+        return function(self.model.weights, *arguments, config=config, mode=self.mode, **more)
+
+    def _run(self, function: Callable[..., Any], examples: Sequence[Example], **more: Any) -> Any:
+        shapes = list(map(self.model.manifest.collator.shape, examples))
+        return _in_order(
+            (group.places, self._apply(function, self._collated(examples, group), **more))
+            for group in self._groups(shapes, self._encoded_rows)
+        )
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """The log-probability of each target token."""
@@ -189,18 +231,42 @@ class Engine:
         if beams not in range(1, MAX_BEAMS + 1):
             raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams!r}")
         is_mostly_free = sum(np.mean(own.targets == FREE) - 0.5 for own in examples) > 0
-        search = functools.partial(
-            decode_batch,
-            stepping=self._stepping,
-            choices=choices,
-            beams=beams,
-            stride=1 if is_mostly_free else _FORCED_STRIDE,
-        )
+        stride = 1 if is_mostly_free else _FORCED_STRIDE
+        shapes = list(map(self.model.manifest.collator.shape, examples))
+
+        def decoded(group: Group) -> tuple[list[int], Any]:
+            places, parts = self._encoded(examples, shapes, group)
+            targets = [examples[place].targets for place in places]
+            template = padded(targets, (group.shape.decoder,), EOS, np.int32)
+            arguments = parts, self.mode.placement.put_batch(template), self._stepping, choices
+            return places, self._apply(decode_batch, *arguments, beams=beams, stride=stride)
+
+        groups = self._groups(shapes, functools.partial(self._decoded_rows, beams=beams))
         results = []
-        for own, (tokens, scores) in zip(examples, self._run(search, examples, beams), strict=True):
+        for own, (tokens, scores) in zip(examples, _in_order(map(decoded, groups)), strict=True):
             end = min([*tokens.tolist(), EOS].index(EOS) + 1, len(own.targets))
             results.append(Decoded(tokens[:end], scores[:end]))
         return results
+
+    def _encoded(
+        self, examples: Sequence[Example], shapes: list[Shape], group: Group
+    ) -> tuple[list[int], list[Encoded]]:
+        """A decoder's large batch, in parts that are each encoded at their own length.
+
+        Also returns the places in the order of `decode_batch`'s rows.
+        """
+        rows = batching.power_of_two_within(self._encoded_rows(group.shape))
+        rows = min(rows * self.mode.placement.parts("batch"), len(group.places))
+
+        @functools.cache  # Parts that only fill the batch up are alike.
+        def encoded(*places: int) -> Encoded:
+            part = batching.group_of(list(places), shapes)
+            return self._apply(_encode, self._collated(examples, part).inputs)
+
+        places = np.reshape(group.places, (-1, rows))
+        parts = [encoded(*own) for own in places.tolist()]
+        length = -(-max(own.mask.shape[1] for own in parts) // _MEMORY_STEP) * _MEMORY_STEP
+        return places.T.ravel().tolist(), [_lengthened(own, length) for own in parts]
 
     def answers(
         self, question: Question[Answer], documents: Iterable[Document], beams: int
@@ -225,27 +291,6 @@ class Engine:
             for document, own in chunk:
                 results = [(query, next(decoded)) for query in own]
                 yield document, question.answer(document, vocabulary, results)
-
-    def _batches(self, examples: Sequence[Example], beams: int) -> Iterator[tuple[list[int], Any]]:
-        """Batches of similar length, longest first. Repeats of the last example fill them up."""
-        collator = self.model.manifest.collator
-        devices = self.mode.placement.parts("batch")
-        shapes = [collator.shape(example) for example in examples]
-        keys = [(_padded(own.encoder), own.decoder) for own in shapes]
-        order = sorted(range(len(examples)), key=keys.__getitem__, reverse=True)
-        beside_text = collator.positions_beside
-        start = 0
-        while start < len(order):
-            length = _padded(shapes[order[start]].encoder)
-            most = max(_POSITIONS_PER_DEVICE // (max(length + beside_text, 256) * beams), 1)
-            needed = -(-(len(order) - start) // devices)
-            rows = devices * 2 ** min(most.bit_length() - 1, (needed - 1).bit_length())
-            places = order[start : start + rows]
-            chosen = [examples[place] for place in places + places[-1:] * (rows - len(places))]
-            shape = Shape(length, _padded(max(shapes[place].decoder for place in places) or 1))
-            self.before_batch()
-            yield places, self.mode.placement.put_batch(collator(chosen, shape))
-            start += rows
 
 
 def open_engine(

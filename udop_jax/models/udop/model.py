@@ -83,15 +83,14 @@ class Udop(nnx.Module):
     def start_decoding(
         self,
         stepping: Stepping,
-        inputs: Inputs,
+        encoded: Encoded,
         beams: int,
         length: int,
         choices: Int[Array, " choices"] | None,
         mode: Mode,
     ) -> tuple[NextToken, Past]:
-        """Encodes the inputs once. The logits are those of `choices`, or of all tokens."""
-        embedding, rows = self.token_embedding[...], len(inputs.tokens) * beams
-        encoded = self.encode(inputs, mode)
+        """The logits are those of `choices`, or of all tokens."""
+        embedding, rows = self.token_embedding[...], len(encoded.mask) * beams
         step, past = self.decoder.stepwise(stepping.layers, encoded, rows, length, mode)
         head = stepping.head if choices is None else Frozen(embedding[choices].T, mode.dtype)
 
