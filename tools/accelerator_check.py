@@ -25,6 +25,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import peer
 import sides
 
@@ -82,7 +83,15 @@ def ours(
     modes = [usual] + [dataclasses.replace(usual, attention="cudnn") for _ in range(has_cudnn)]
 
     config = sides.architecture(size)
-    makers = {"train": sides.our_training, "predict": sides.our_prediction}
+    shared = [initial_weights(config, 0)]
+
+    def prediction(manifest: Manifest, mode: Mode, batch: int) -> sides.Compiled:
+        own = sides.our_prediction(manifest, mode)
+        own.start(shared[0])(sides.draw_examples(batch, np.random.default_rng(0)))
+        return own
+
+    makers: dict[str, Callable[..., sides.Compiled]] = {"predict": prediction}
+    makers["train"] = sides.our_training
     pool = ThreadPoolExecutor(os.cpu_count())  # Compiling is most of the time.
     compiling = {
         (part, image_size, mode.attention): pool.submit(
@@ -102,6 +111,8 @@ def ours(
         row = {"part": "attention", "case": case, "side": name, "limit": limit}
         _attempt(report, row, lambda errors=errors: {"errors": errors()})
     wait(compiling.values(), deadline - time.monotonic())
+    wait(own for (part, *_), own in compiling.items() if part == "predict")  # They use the device.
+    shared.clear()
 
     def measure(compiled: sides.Compiled, part: str, batch: int) -> Row:
         row = _timing(compiled.start(initial_weights(config, 0)), part, batch)

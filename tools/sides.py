@@ -127,11 +127,10 @@ def our_training(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compile
     return Compiled(start, _gigabytes(compiled), float(training_flops(config, batch)))
 
 
-def our_prediction(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compiled:
-    """Through the engine that users get, which makes its own batches. One call compiles them."""
+def our_prediction(manifest: "Manifest", mode: "Mode") -> Compiled:
+    """Through the engine that users get, which makes its own batches and compiles them on use."""
     from udop_jax.checkpoints.model import Model
     from udop_jax.inference.engine import Engine
-    from udop_jax.models.weights import initial_weights
 
     free = np.full(NEW_TOKENS, FREE, np.int32)
 
@@ -144,9 +143,6 @@ def our_prediction(manifest: "Manifest", mode: "Mode", batch_size: int) -> Compi
 
         return step
 
-    start(initial_weights(manifest.architecture, 0))(
-        draw_examples(batch_size, np.random.default_rng(0))
-    )
     return Compiled(start)
 
 

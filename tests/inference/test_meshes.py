@@ -29,7 +29,7 @@ def decoded(folder, beams, stride, devices):
 
     import jax
 
-    from udop_jax.inference.engine import _encode, decode_batch, open_engine
+    from udop_jax.inference.engine import _decode, _encode, open_engine
     from udop_jax.layers.mode import Mode
     from udop_jax.models.padding import Shape
     from udop_jax.objectives.tagging import Tagging
@@ -47,7 +47,7 @@ def decoded(folder, beams, stride, devices):
     template = placement.put_batch(np.repeat(batch.targets, 2, axis=0))
     arrays = model.weights, parts, template, engine._stepping, None
     statics = model.manifest.architecture, engine.mode, beams, stride
-    compiled = decode_batch.lower(*arrays, *statics).compile()
+    compiled = _decode.lower(*arrays, *statics).compile()
     exchanges = re.findall(r"= (.*?) (?:all-\w+|all-to-all|collective-\w+)\(", compiled.as_text())
     shapes = re.findall(r"\[([\d,]+)\]", " ".join(exchanges))
     sizes = [math.prod(map(int, shape.split(","))) for shape in shapes]

@@ -1,9 +1,19 @@
 """Which examples go through a model together, and the few shapes that they are padded to."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self, cast
 
+import jax
+import jax.numpy as jnp
+
+from udop_jax.checkpoints.model import Manifest
+from udop_jax.layers.mode import Mode
 from udop_jax.models.padding import Shape
+from udop_jax.models.udop.config import UdopConfig
+
+_FEWEST_POSITIONS = 256  # What the shortest example counts as.
+_CACHE_SHARE = 8  # A decoder's keys and values take at most an eighth of an accelerator.
 
 
 class Budget(NamedTuple):
@@ -17,21 +27,80 @@ class Budget(NamedTuple):
             than with one more batch.
     """
 
-    positions: int
-    decoded_rows: int
-    cache_bytes: int
-    spare_rows: int
+    positions: int = 2048
+    decoded_rows: int = 32
+    cache_bytes: int = 2**30
+    spare_rows: int = 4
 
-
-CPU = Budget(positions=2048, decoded_rows=32, cache_bytes=2**30, spare_rows=4)
-ACCELERATOR = Budget(positions=8192, decoded_rows=128, cache_bytes=2**32, spare_rows=64)
+    @classmethod
+    def of(cls, mode: Mode) -> Self:
+        """The defaults are a CPU's. Rounding the memory makes all hosts agree on it."""
+        if mode.platform == "cpu":
+            return cls()
+        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+        return cls(8192, 128, _power_of_two_within(memory // _CACHE_SHARE), spare_rows=64)
 
 
 class Group(NamedTuple):
     """`places` are those of its examples. The last is repeated, to fill the batch."""
 
-    places: list[int]
+    places: tuple[int, ...]
     shape: Shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """Of examples that have these `shapes`. Each device gets a power of two of rows."""
+
+    shapes: Sequence[Shape]
+    manifest: Manifest
+    mode: Mode
+    budget: Budget
+
+    def for_one_pass(self) -> Iterator[Group]:
+        return self._groups(self._encoded_rows)
+
+    def for_decoding(self, beams: int) -> Iterator[Group]:
+        return self._groups(lambda shape: self._decoded_rows(shape, beams))
+
+    def parts(self, group: Group) -> list[Group]:
+        """A decoder's large batch as an encoder takes it: in equal parts, each at its length."""
+        rows = _power_of_two_within(self._encoded_rows(group.shape)) * self._devices
+        starts = range(0, len(group.places), rows)
+        return [self._group(group.places[start : start + rows]) for start in starts]
+
+    @property
+    def _devices(self) -> int:
+        return self.mode.placement.parts("batch")
+
+    def _positions(self, shape: Shape) -> int:
+        return shape.encoder + self.manifest.collator.positions_beside
+
+    def _encoded_rows(self, shape: Shape) -> int:
+        return self.budget.positions // max(self._positions(shape), _FEWEST_POSITIONS)
+
+    def _decoded_rows(self, shape: Shape, beams: int) -> int:
+        config = cast(UdopConfig, self.manifest.architecture)
+        positions = self._positions(shape) + beams * shape.decoder
+        numbers = 2 * config.decoder_layers * config.heads * config.head_size * positions
+        cached = self.budget.cache_bytes // (numbers * jnp.dtype(self.mode.dtype).itemsize)
+        return min(cached, self.budget.decoded_rows // beams)
+
+    def _group(self, places: Sequence[int]) -> Group:
+        longest = map(max, zip(*(self.shapes[place] for place in places), strict=True))
+        return Group(tuple(places), Shape(*map(_rounded_up, longest)))
+
+    def _groups(self, most_rows: Callable[[Shape], int]) -> Iterator[Group]:
+        """Of similar length, longest first."""
+        keys = [(_rounded_up(own.encoder), own.decoder) for own in self.shapes]
+        order, devices = sorted(range(len(keys)), key=keys.__getitem__, reverse=True), self._devices
+        while order:
+            needed = -(-len(order) // devices)
+            rows = _power_of_two_within(min(2 * needed - 1, needed + self.budget.spare_rows))
+            while rows > max(most_rows(self._group(order[: rows * devices]).shape), 1):
+                rows //= 2
+            places, order = order[: rows * devices], order[rows * devices :]
+            yield self._group(places + places[-1:] * (rows * devices - len(places)))
 
 
 def _rounded_up(length: int) -> int:
@@ -40,25 +109,5 @@ def _rounded_up(length: int) -> int:
     return max(-(-length // step), 1) * step
 
 
-def group_of(places: list[int], shapes: Sequence[Shape]) -> Group:
-    longest = map(max, zip(*(shapes[place] for place in places), strict=True))
-    return Group(places, Shape(*map(_rounded_up, longest)))
-
-
-def power_of_two_within(count: int) -> int:
+def _power_of_two_within(count: int) -> int:
     return 2 ** (max(count, 1).bit_length() - 1)
-
-
-def groups(
-    shapes: Sequence[Shape], devices: int, most: Callable[[Shape], int], spare_rows: int
-) -> Iterator[Group]:
-    """Of similar length, longest first. Each device gets a power of two, up to `most`, of rows."""
-    keys = [(_rounded_up(own.encoder), own.decoder) for own in shapes]
-    order = sorted(range(len(shapes)), key=keys.__getitem__, reverse=True)
-    while order:
-        needed = -(-len(order) // devices)
-        rows = power_of_two_within(min(2 * needed - 1, needed + spare_rows))
-        while rows > max(most(group_of(order[: rows * devices], shapes).shape), 1):
-            rows //= 2
-        places, order = order[: rows * devices], order[rows * devices :]
-        yield group_of(places + places[-1:] * (rows * devices - len(places)), shapes)

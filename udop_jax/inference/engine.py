@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +17,16 @@ from udop_jax.checkpoints.model import Model
 from udop_jax.checkpoints.sources import open_model
 from udop_jax.documents.document import Document
 from udop_jax.errors import UdopError
-from udop_jax.inference import batching
-from udop_jax.inference.batching import Group
+from udop_jax.inference.batching import Batching, Budget, Group
 from udop_jax.inference.decoding import beam_search
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.output import TokenScores
 from udop_jax.layers.patches import denormalised, unpatchify
 from udop_jax.layers.placement import put
 from udop_jax.models.architectures import Architecture
-from udop_jax.models.padding import Shape, padded
+from udop_jax.models.padding import padded
 from udop_jax.models.protocol import Sharder, Weights
 from udop_jax.models.udop.batch import Batch, Inputs
-from udop_jax.models.udop.config import UdopConfig
 from udop_jax.models.udop.encoder import Encoded
 from udop_jax.models.udop.model import Stepping
 from udop_jax.models.weights import bind
@@ -40,7 +38,6 @@ from udop_jax.text.vocabulary import EOS
 
 MAX_BEAMS = 64
 
-_FEWEST_POSITIONS = 256  # What the shortest example counts as.
 _MEMORY_STEP = 128  # Coarser than an encoder's lengths, since a decoder is slower to compile.
 _FEWEST_AT_ONCE = 128
 _FORCED_STRIDE = 3  # Most words and their tags then take one step.
@@ -72,8 +69,13 @@ def _lengthened(encoded: Encoded, length: int) -> Encoded:
     return jax.tree.map(pad, encoded)
 
 
+def _equally_long(parts: list[Encoded]) -> list[Encoded]:
+    length = -(-max(own.mask.shape[1] for own in parts) // _MEMORY_STEP) * _MEMORY_STEP
+    return [_lengthened(own, length) for own in parts]
+
+
 @functools.partial(jax.jit, static_argnames=("config", "mode", "beams", "stride"))
-def decode_batch(
+def _decode(
     weights: Weights,
     parts: list[Encoded],
     template: Array,
@@ -84,7 +86,7 @@ def decode_batch(
     beams: int,
     stride: int,
 ) -> tuple[Array, Array]:
-    """The template's rows are dealt out to the parts in turn, so that none changes its device."""
+    """The template has each part's first row, then each one's second: none changes its device."""
     encoded = jax.tree.map(lambda *own: jax.lax.collapse(jnp.stack(own, axis=1), 0, 2), *parts)
     tokens = jnp.asarray(choices.tokens) if choices else None
     next_token, cache = bind(config, weights).start_decoding(
@@ -133,10 +135,10 @@ class Drawn(NamedTuple):
     errors: np.ndarray
 
 
-def _in_order(batches: Iterable[tuple[list[int], Any]]) -> list[Any]:
+def _in_order(batches: Iterable[tuple[Sequence[int], Any]]) -> list[Any]:
     """Each example's row of the arrays. The host prepares a batch while the one before it runs."""
     results: dict[int, Any] = {}
-    for places, arrays in list(batches):
+    for (places, arrays), _ in itertools.pairwise(itertools.chain(batches, [((), None)])):
         rows = jax.device_get(arrays)
         for row, place in enumerate(places):
             results.setdefault(place, jax.tree.map(operator.itemgetter(row), rows))
@@ -163,25 +165,10 @@ class Engine:
     def _stepping(self) -> Stepping:
         return self._apply(_for_decoding)
 
-    @property
-    def _budget(self) -> batching.Budget:
-        return batching.CPU if self.mode.platform == "cpu" else batching.ACCELERATOR
-
-    def _encoded_rows(self, shape: Shape) -> int:
-        positions = shape.encoder + self.model.manifest.collator.positions_beside
-        return self._budget.positions // max(positions, _FEWEST_POSITIONS)
-
-    def _decoded_rows(self, shape: Shape, beams: int) -> int:
-        manifest, budget = self.model.manifest, self._budget
-        config = cast(UdopConfig, manifest.architecture)
-        positions = shape.encoder + manifest.collator.positions_beside + beams * shape.decoder
-        numbers = 2 * config.decoder_layers * config.heads * config.head_size * positions
-        cached = budget.cache_bytes // (numbers * jnp.dtype(self.mode.dtype).itemsize)
-        return min(cached, budget.decoded_rows // beams)
-
-    def _groups(self, shapes: list[Shape], most: Callable[[Shape], int]) -> Iterator[Group]:
-        devices = self.mode.placement.parts("batch")
-        return batching.groups(shapes, devices, most, self._budget.spare_rows)
+    def _batching(self, examples: Sequence[Example]) -> Batching:
+        manifest = self.model.manifest
+        shapes = list(map(manifest.collator.shape, examples))
+        return Batching(shapes, manifest, self.mode, Budget.of(self.mode))
 
     def _collated(self, examples: Sequence[Example], group: Group) -> Any:
         self.before_batch()
@@ -193,10 +180,9 @@ class Engine:
         return function(self.model.weights, *arguments, config=config, mode=self.mode, **more)
 
     def _run(self, function: Callable[..., Any], examples: Sequence[Example], **more: Any) -> Any:
-        shapes = list(map(self.model.manifest.collator.shape, examples))
         return _in_order(
             (group.places, self._apply(function, self._collated(examples, group), **more))
-            for group in self._groups(shapes, self._encoded_rows)
+            for group in self._batching(examples).for_one_pass()
         )
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
@@ -232,41 +218,26 @@ class Engine:
             raise UdopError(f"beams must be from 1 to {MAX_BEAMS}, not {beams!r}")
         is_mostly_free = sum(np.mean(own.targets == FREE) - 0.5 for own in examples) > 0
         stride = 1 if is_mostly_free else _FORCED_STRIDE
-        shapes = list(map(self.model.manifest.collator.shape, examples))
+        batching = self._batching(examples)
 
-        def decoded(group: Group) -> tuple[list[int], Any]:
-            places, parts = self._encoded(examples, shapes, group)
+        def decoded(group: Group) -> tuple[Sequence[int], Any]:
+            parts = batching.parts(group)
+            encoded = {
+                own: self._apply(_encode, self._collated(examples, own).inputs)
+                for own in dict.fromkeys(parts)  # Those that only fill the batch up are alike.
+            }
+            places = np.stack([own.places for own in parts], axis=1).ravel().tolist()
             targets = [examples[place].targets for place in places]
             template = padded(targets, (group.shape.decoder,), EOS, np.int32)
-            arguments = parts, self.mode.placement.put_batch(template), self._stepping, choices
-            return places, self._apply(decode_batch, *arguments, beams=beams, stride=stride)
+            memory = _equally_long([encoded[own] for own in parts])
+            arguments = memory, self.mode.placement.put_batch(template), self._stepping, choices
+            return places, self._apply(_decode, *arguments, beams=beams, stride=stride)
 
-        groups = self._groups(shapes, functools.partial(self._decoded_rows, beams=beams))
-        results = []
-        for own, (tokens, scores) in zip(examples, _in_order(map(decoded, groups)), strict=True):
+        rows, results = _in_order(map(decoded, batching.for_decoding(beams))), []
+        for own, (tokens, scores) in zip(examples, rows, strict=True):
             end = min([*tokens.tolist(), EOS].index(EOS) + 1, len(own.targets))
             results.append(Decoded(tokens[:end], scores[:end]))
         return results
-
-    def _encoded(
-        self, examples: Sequence[Example], shapes: list[Shape], group: Group
-    ) -> tuple[list[int], list[Encoded]]:
-        """A decoder's large batch, in parts that are each encoded at their own length.
-
-        Also returns the places in the order of `decode_batch`'s rows.
-        """
-        rows = batching.power_of_two_within(self._encoded_rows(group.shape))
-        rows = min(rows * self.mode.placement.parts("batch"), len(group.places))
-
-        @functools.cache  # Parts that only fill the batch up are alike.
-        def encoded(*places: int) -> Encoded:
-            part = batching.group_of(list(places), shapes)
-            return self._apply(_encode, self._collated(examples, part).inputs)
-
-        places = np.reshape(group.places, (-1, rows))
-        parts = [encoded(*own) for own in places.tolist()]
-        length = -(-max(own.mask.shape[1] for own in parts) // _MEMORY_STEP) * _MEMORY_STEP
-        return places.T.ravel().tolist(), [_lengthened(own, length) for own in parts]
 
     def answers(
         self, question: Question[Answer], documents: Iterable[Document], beams: int
