@@ -148,6 +148,22 @@ def test_the_round_trip_is_exact(head, encoder_vocabulary, tmp_path):
     assert (ours.manifest, ours.vocabulary) == (back.manifest, back.vocabulary)
 
 
+def test_a_head_that_an_exported_model_gets_in_pytorch_is_the_one_imported(
+    encoder_vocabulary, tmp_path
+):
+    reference("linear tags", tmp_path / "first", encoder_vocabulary)
+    convert(str(tmp_path / "first"), tmp_path / "ours")
+    convert(str(tmp_path / "ours"), tmp_path / "again")
+    theirs = transformers.LayoutLMv3ForSequenceClassification.from_pretrained(
+        tmp_path / "again", id2label={0: "memo", 1: "bill"}, ignore_mismatched_sizes=True
+    )
+    theirs.save_pretrained(tmp_path / "again")
+    back = open_model(str(tmp_path / "again"))
+    assert back.manifest.task("classification").labels == ("memo", "bill")
+    expected = theirs.classifier.out_proj.weight.detach().numpy().T
+    np.testing.assert_array_equal(back.weights["class_head"]["output"]["kernel"], expected)
+
+
 def test_a_tagger_with_its_tags_in_another_order_gives_the_same_tags(encoder_vocabulary, tmp_path):
     theirs, names = reference("linear tags", tmp_path, encoder_vocabulary), tags(3)[::-1]
     config = json.loads((tmp_path / "config.json").read_text())

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from flax import traverse_util
@@ -19,6 +19,7 @@ from udop_jax.models.layoutlmv3.config import IMAGE_SIZE, LAYOUT_ROWS, LayoutLMv
 from udop_jax.models.layoutlmv3.heads import FEWEST_TAGS_FOR_TWO_LAYERS
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Classification
+from udop_jax.objectives.encoder.heads import HEADS, label_names
 from udop_jax.objectives.example import Lengths
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.tagging import Tagging
@@ -67,9 +68,38 @@ def with_one_head(config: LayoutLMv3Config) -> LayoutLMv3Config:
     )
 
 
+class Head(NamedTuple):
+    """The one that transformers is shown: its key in `CLASSES`, and the Tasks that taught it."""
+
+    name: str | None
+    tasks: list[TaskRecord]
+
+    @classmethod
+    def of(cls, own: Manifest) -> Self:
+        name = next((name for name in CLASSES if getattr(own.architecture, name)), None)
+        return cls(name, [task for task in own.tasks.values() if HEADS.get(task.kind, "") == name])
+
+    @property
+    def class_name(self) -> str:
+        return CLASSES.get(self.name or "", "LayoutLMv3Model")
+
+    @property
+    def labels(self) -> list[str]:
+        return list(label_names(self.tasks[0])) if self.tasks else []
+
+
+def _exported_manifest(config: dict[str, Any]) -> Manifest | None:
+    """transformers keeps ours in the config, even when the model has since got another head."""
+    if MANIFEST_KEY not in config:
+        return None
+    head = Head.of(own := Manifest.from_json(config[MANIFEST_KEY]))
+    is_same = config["architectures"] == [head.class_name]
+    return own if is_same and head.labels in ([], _label_names(config)) else None
+
+
 def manifest(config: dict[str, Any]) -> Manifest:
-    if MANIFEST_KEY in config:
-        return Manifest.from_json(config[MANIFEST_KEY])
+    if exported := _exported_manifest(config):
+        return exported
     is_layoutlmv3 = config["model_type"] == "layoutlmv3"
     fixed = FIXED_SETTINGS | {
         "has_relative_attention_bias": True,
@@ -122,14 +152,18 @@ def model(folder: Path, config: dict[str, Any], own: Manifest) -> Model:
     with reading(folder, "a model's weights"):
         word = "embeddings.word_embeddings.weight"
         prefix = next((name.removesuffix(word) for name in tensors if name.endswith(word)), "")
+        if any(x.any() for name, x in tensors.items() if ".x_position_embeddings." in name):
+            # A text-only model is exported with zeros there, which PyTorch may have trained.
+            architecture = dataclasses.replace(architecture, layout=True)
+        is_ours = _exported_manifest(config) is not None
         read = dataclasses.replace(with_one_head(architecture), pretrains="lm_head.bias" in tensors)
-        is_foreign_tagger = read.tags and MANIFEST_KEY not in config
+        is_foreign_tagger = read.tags and not is_ours
         if is_foreign_tagger:
             read = dataclasses.replace(read, tags=len(_label_names(config)))
         weights = from_torch(tensors, pairs(read, prefix))
         if is_foreign_tagger:
             weights["tag_head"] = _in_our_order(weights["tag_head"], config, own)
-        if (folder / HEADS_FILE).exists():
+        if is_ours and (folder / HEADS_FILE).exists():
             weights |= traverse_util.unflatten_dict(read_file(folder / HEADS_FILE), sep="/")
         else:
             architecture = dataclasses.replace(

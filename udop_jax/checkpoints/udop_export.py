@@ -8,9 +8,9 @@ import numpy as np
 from flax import traverse_util
 
 from udop_jax.checkpoints.model import Manifest, Model
-from udop_jax.checkpoints.model_card import model_card
 from udop_jax.checkpoints.tensors import MANIFEST_KEY, write_folder
 from udop_jax.checkpoints.torch_names import to_torch
+from udop_jax.checkpoints.udop_card import model_card
 from udop_jax.checkpoints.udop_import import DIMENSIONS, FIXED_SETTINGS, VISION_DECODER_FILE
 from udop_jax.checkpoints.udop_names import never_used, pairs
 from udop_jax.documents.patches import DEFAULT_IMAGE_SIZE

@@ -17,16 +17,10 @@ from udop_jax.models.weights import initial_weights
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import ADDED_TOKENS
 
-_SIZES: tuple[str, ...] = (
-    "width",
-    "heads",
-    "head_size",
-    "feed_forward",
-    "layers",
-    "encoder_layers",
-    "decoder_layers",
+_SIZES = (
+    *("width", "heads", "head_size", "feed_forward"),
+    *("layers", "encoder_layers", "decoder_layers", "vision_decoder", "vision_encoder"),
 )
-_SIZES += ("vision_decoder", "vision_encoder")
 _CHARACTERS = "vision_decoder/character_embedding/table"
 _ADDED_TO_TOKENS = (
     "encoder/cell_embedding/",

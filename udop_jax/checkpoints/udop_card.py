@@ -1,4 +1,4 @@
-"""The README of an exported model."""
+"""The README of an exported UDOP."""
 
 from udop_jax.checkpoints.model import Manifest
 from udop_jax.objectives.answering import Answering
