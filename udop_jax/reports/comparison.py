@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from udop_jax.documents.document import Document
 from udop_jax.documents.labels import Query
+from udop_jax.fields.text import folded
 from udop_jax.metrics.comparison import CONFIDENCE, Difference
 from udop_jax.objectives.copying import Found
-from udop_jax.reports.examples import Mark
-from udop_jax.reports.fields import MOST_DOCUMENTS, marked_pages
 from udop_jax.reports.html import write_html
+from udop_jax.reports.marks import MOST_DOCUMENTS, Shown, marked_pages
 
 _MOST_LINES = 40
 
@@ -37,17 +36,11 @@ class Contender(NamedTuple):
 
 
 class Line(NamedTuple):
-    """Something that the models disagree on: its label, and what each says."""
+    """Something that the models disagree on: its label, and what each says, with its verdict."""
 
     name: str
     true: str
-    said: list[str]
-
-
-class Shown(NamedTuple):
-    name: str
-    lines: list[Line]
-    pages: list[tuple[Image.Image | None, list[Mark]]]
+    said: list[tuple[str, str]]
 
 
 def write_comparison(
@@ -90,18 +83,29 @@ def _shown(document: Document, row: Sequence[Judged]) -> Shown:
     targets, lines, marks = _parts(row[0].target), [], []
     for key, said in itertools.islice(_disagreements(row), _MOST_LINES):
         true, name = targets.get(key), str(key)
+        verdicts = [(_text(own), _verdict(own, true)) for own in said]
         if isinstance(true, Query):
             name, true = true.question, next(iter(true.answers or ()), None)
-        for number, judged in enumerate(row, 1):
+        for number, (judged, (_, kind)) in enumerate(zip(row, verdicts, strict=True), 1):
             found: Any = _parts(judged.answer).get(key)
             if getattr(found, "box", None):
-                kind = "right" if _text(said[number - 1]) == _text(true) else "wrong"
                 is_word = not isinstance(found, Found)
                 name = getattr(found, "text", name) if is_word else name
                 marks.append((found.page, found.box, "" if is_word else f"{number}: {name}", kind))
-        lines.append(Line(name, _text(true), list(map(_text, said))))
+        lines.append(Line(name, _text(true), verdicts))
     return Shown(document.name, lines, list(marked_pages(document, marks)))
 
 
+def _verdict(said: Any, true: Any) -> str:
+    """Any of a question's answers is right, in any letter case."""
+    accepted = (true.answers or [None]) if isinstance(true, Query) else [true]
+    return "right" if folded(_text(said)) in [folded(_text(own)) for own in accepted] else "wrong"
+
+
 def _text(value: Any) -> str:
-    return "; ".join(sorted(map(str, value))) if isinstance(value, list) else str(value or "")
+    if isinstance(value, Mapping):  # A key's value or record. A label lists its spellings.
+        first = {
+            key: own[0] if own and isinstance(own, list) else own for key, own in value.items()
+        }
+        return ", ".join(f"{key}: {own}" if key else str(own) for key, own in sorted(first.items()))
+    return "; ".join(sorted(map(_text, value))) if isinstance(value, list) else str(value or "")

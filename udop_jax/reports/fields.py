@@ -1,24 +1,16 @@
 """A report of extracted fields, drawn on their pages, with those most in need of a look first."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from PIL import Image
-
-from udop_jax.documents.document import Document, Page
-from udop_jax.documents.images import upright
+from udop_jax.documents.document import Document
 from udop_jax.metrics.fields import field_scores, is_right, threshold_of
 from udop_jax.objectives.copying import Found
-from udop_jax.reports.examples import Mark
 from udop_jax.reports.html import write_html
+from udop_jax.reports.marks import MOST_DOCUMENTS, Shown, marked_pages
 
-MOST_DOCUMENTS = 100
-
-_MOST_PAGES = 3
-_PAGE_SIDE = 1000
 _KINDS = {True: "right", False: "wrong", None: "span"}
 
 
@@ -33,12 +25,6 @@ class Line(NamedTuple):
     @property
     def confidence(self) -> float:
         return min((own.confidence for own in self.found), default=1.0)
-
-
-class Shown(NamedTuple):
-    name: str
-    lines: list[Line]
-    pages: list[tuple[Image.Image | None, list[Mark]]]
 
 
 class FieldReport:
@@ -97,37 +83,3 @@ class FieldReport:
 def _flat(answer: Any) -> list[Found]:
     records = answer if isinstance(answer, list) else [{"": answer}]
     return [found for record in records for found in record.values() if found]
-
-
-def marked_pages(
-    document: Document, marks: Sequence[tuple[int, Sequence[float], str, str]]
-) -> Iterator[tuple[Image.Image | None, list[Mark]]]:
-    """The first few that have marks. A mark is a page's number, pixels, a text and a kind."""
-    for number in sorted({own[0] for own in marks} or [1])[:_MOST_PAGES]:
-        page = document.pages[number - 1]
-        size = np.tile(page.size, 2)
-        by_box: dict[tuple[float, ...], Mark] = {}
-        for _, box, text, kind in (own for own in marks if own[0] == number):
-            if earlier := by_box.get(tuple(box)):  # Their texts would be written over each other.
-                text, kind = (
-                    f"{earlier.text}, {text}".strip(", "),
-                    kind if kind == earlier.kind else "span",
-                )
-            by_box[tuple(box)] = Mark((box / size).tolist(), text, kind)
-        yield _picture(page), [*_words(page), *by_box.values()]
-
-
-def _words(page: Page) -> list[Mark]:
-    """They stand in for a missing image."""
-    boxes = page.unit_boxes.tolist()
-    return (
-        [] if page.image else [Mark(b, w, "word") for w, b in zip(page.words, boxes, strict=True)]
-    )
-
-
-def _picture(page: Page) -> Image.Image | None:
-    if page.image is None:
-        return None
-    picture = upright(page.image).copy()
-    picture.thumbnail((_PAGE_SIDE, _PAGE_SIDE))
-    return picture

@@ -26,4 +26,5 @@ def write_html(template: str, destination: Path, **values: object) -> None:
     )
     environment.filters["data_url"] = _data_url
     with new_file(destination) as partial:
-        partial.write_text(environment.get_template(f"{template}.html").render(values), "utf-8")
+        page = environment.get_template(f"{template}.html").render(values)
+        partial.write_text(page, "utf-8", errors="replace")  # A file's name may be any bytes.

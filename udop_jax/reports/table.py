@@ -2,11 +2,13 @@
 
 import csv
 import json
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Where semicolons separate cells, a spreadsheet ignores our quotes.
+_BEFORE_A_FORMULA = re.compile(r"^(?=[=+\-@\t\r])|(?<=[;\n\r])(?=[=+\-@])")
 
 
 class CsvPrinter:
@@ -26,8 +28,8 @@ class CsvPrinter:
             else:
                 row |= {
                     name: found and found.value,
-                    f"{name}_confidence": found and round(found.confidence, 4),
-                    f"{name}_text": found and found.text,
+                    _beside(f"{name}_confidence", fields): found and round(found.confidence, 4),
+                    _beside(f"{name}_text", fields): found and found.text,
                 }
         if not self._has_header:
             self._writer.writerow(map(_as_text, row))
@@ -35,6 +37,11 @@ class CsvPrinter:
         self._writer.writerow(map(_as_text, row.values()))
 
 
+def _beside(column: str, fields: Mapping[str, Any]) -> str:
+    """A field may have that name itself."""
+    return _beside(f"{column}_", fields) if column in fields else column
+
+
 def _as_text(cell: object) -> object:
     """A spreadsheet would run a page's `=1+1`."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return _BEFORE_A_FORMULA.sub("'", cell) if isinstance(cell, str) else cell
