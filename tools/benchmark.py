@@ -5,6 +5,7 @@ against the fastest of transformers' configurations. `workloads.py` says what is
 """
 
 import argparse
+import dataclasses
 import importlib.metadata
 import itertools
 import json
@@ -67,12 +68,14 @@ def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | 
         timed.append(lap)
         if best and len(timed) >= fewest and _is_hopeless(timed, best.laps):
             break
-    peak = max(
-        resource.getrusage(who).ru_maxrss
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
-    return Timing(str(side or "udop-jax"), warm_up, timed, peak / unit)
+    return Timing(str(side or "udop-jax"), warm_up, timed, peak_gigabytes())
+
+
+def peak_gigabytes() -> float:
+    """Of this process, or of the largest that it has started."""
+    processes = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    peak = max(resource.getrusage(own).ru_maxrss for own in processes)
+    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def matrix_peak() -> tuple[str, float]:
@@ -135,6 +138,7 @@ def main() -> None:
         type=lambda name: Peer(*name.split("/")),
         help="such as float32/eager or bfloat16/sdpa/whole (default: all that may be fastest)",
     )
+    parser.add_argument("--laps", type=int, help="timed on each side (default: 3 to 15, by row)")
     parser.add_argument("--json", type=Path, help="write each workload's ratios here")
     arguments = parser.parse_args()
     dtype, peak = apart(matrix_peak)
@@ -146,7 +150,7 @@ def main() -> None:
     results = []
     for name in arguments.only or WORKLOADS:
         print(name, flush=True)
-        work = WORKLOADS[name]
+        work = dataclasses.replace(WORKLOADS[name], laps=arguments.laps or WORKLOADS[name].laps)
         with tempfile.TemporaryDirectory() as folder:
             folders = Folders(arguments.funsd, Path(folder))
             ours, best = compared(work, folders, arguments.peer or usual_peers(work, dtype), peak)

@@ -162,9 +162,9 @@ class Epoch(Workload):
             "EVAL_PERIOD": 0,
         }
         data = f"--tfds_data_dir={folders.work}"
-        _udop("prepare", folders.funsd, "--name=funsd", data)
+        udop_command("prepare", folders.funsd, "--name=funsd", data)
         given = (f"--gin.{name}={value}" for name, value in macros.items())
-        _udop("train", f"--gin_file=experiments/{self.recipe}.gin", *given, data)
+        udop_command("train", f"--gin_file=experiments/{self.recipe}.gin", *given, data)
         lines = (folders.work / "run/train/metrics.jsonl").read_text().splitlines()
         rows = [
             (own["seconds_per_step"], own["tflops_per_device"]) for own in map(json.loads, lines)
@@ -263,14 +263,14 @@ class Process(Workload):
 
     def ours(self, folders: Folders) -> Iterator[Lap]:
         given = ["predict", folders.ours, folders.work / "form.pdf", "--ask", QUESTION]
-        return (Lap(own) for _, own, _ in _timed(lambda _: _udop(*given), itertools.count()))
+        return (Lap(own) for _, own, _ in _timed(lambda _: udop_command(*given), itertools.count()))
 
     def theirs(self, folders: Folders, side: peer.Peer) -> Iterator[Lap]:
         given = [peer.__file__, folders.theirs, folders.work / "form.pdf", QUESTION, side]
         return (Lap(own) for _, own, _ in _timed(lambda _: _python(*given), itertools.count()))
 
 
-def _udop(*arguments: object) -> None:
+def udop_command(*arguments: object) -> None:
     _python("-m", "udop_jax", *arguments)
 
 
