@@ -145,7 +145,17 @@ def docvqa(folder):
         question |= {} if split == "test" else {"answers": ["42.00"]}
         _write(folder / split / f"{split}_v1.0.json", {"data": [question]})
         _write(folder / split / "documents/a.png", _page(split))
-        _write(folder / split / "ocr_results/a.json", as_json([_page(split)]))
+        _write(folder / split / "ocr_results/a.json", _read_api(_page(split)))
+
+
+def _read_api(page):
+    """As version 2.0 of Azure's, which DocVQA ships."""
+    words = [
+        {"text": word, "boundingBox": [x0, y0, x1, y0, x1, y1, x0, y1]}
+        for word, (x0, y0, x1, y1) in zip(page.words, page.boxes.tolist(), strict=True)
+    ]
+    size = {"width": page.size[0], "height": page.size[1], "unit": "pixel"}
+    return {"status": "Succeeded", "recognitionResults": [size | {"lines": [{"words": words}]}]}
 
 
 def annotation(key, *values):

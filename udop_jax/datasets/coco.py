@@ -21,7 +21,8 @@ def is_coco(path: Path) -> bool:
     with reading(path, "a label file"):
         content = path.read_bytes()
     text = content.decode(json.detect_encoding(content), errors="replace")
-    return all(re.search(rf'"{key}"\s*:\s*\[', text) for key in ("images", "categories"))
+    has_lists = all(re.search(rf'"{key}"\s*:\s*\[', text) for key in ("images", "categories"))
+    return has_lists and not re.search(r'"file"\s*:', text, re.IGNORECASE)
 
 
 def read(path: Path) -> LabelFile:

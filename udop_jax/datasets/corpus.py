@@ -11,6 +11,7 @@ import numpy as np
 from udop_jax.documents import files
 from udop_jax.documents.document import Document
 from udop_jax.documents.labels import Labels
+from udop_jax.documents.ocr.tesseract import DEFAULT_LANGUAGE
 from udop_jax.errors import UdopError
 from udop_jax.fields.field import Field
 from udop_jax.fields.labelling import Entry
@@ -25,7 +26,7 @@ VAL_NAMES, DEV_NAMES = (
 class Ocr(NamedTuple):
     """Tesseract's settings, for pages that come without words."""
 
-    language: str = "eng"
+    language: str = DEFAULT_LANGUAGE
     cache: Path | None = None
 
 

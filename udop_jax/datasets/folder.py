@@ -43,6 +43,7 @@ def own_corpus(
         labels = coco.read(label_file) if is_coco else read_labels(label_file, types, locale)
     own_name = label_file and label_file.name
     files = [file for file in documents_in(folder) if file.name != own_name]
+    _check_ocr_names(files)
     sources, missing = labelled(folder, files, labels.entries)
     if not sources:
         raise UdopError(f"{folder}: no documents found; expected PDFs, images or OCR files")
@@ -83,6 +84,22 @@ def documents_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def _check_ocr_names(files: Iterable[Path]) -> None:
+    """`a.json` cannot be the OCR of both `a.png` and `a.jpg`."""
+    by_stem = collections.defaultdict(list)
+    for file in files:
+        by_stem[file.with_suffix("")].append(file)
+    for alike in (own for own in by_stem.values() if len(own) > 1):
+        claims: dict[Path, Path] = {}
+        for page in (own for own in alike if own.suffix.lower() in PAGE_SUFFIXES):
+            words = next(ocr.beside(page), None)
+            if words and claims.setdefault(words, page) != page:
+                raise UdopError(
+                    f"{words}: may be the OCR of {claims[words].name} or of {page.name}; "
+                    f"give it its page's whole name, as in {page.name}{words.suffix}"
+                )
+
+
 def labelled(
     folder: Path, files: Iterable[Path], entries: Mapping[str, Entry]
 ) -> tuple[list[Source], list[str]]:
@@ -96,12 +113,15 @@ def labelled(
         for own in (PurePosixPath(name), PurePosixPath(name).with_suffix("")):
             by_path[folded(str(own))].add(name)
             by_name[folded(own.name)].add(name)
+    subfolders = {folded(name.partition("/")[0]) for name in names if "/" in name}
     matched: dict[str, Entry] = {}
     missing = []
     for written, entry in entries.items():
         parts = PurePosixPath(written.replace("\\", "/")).parts
-        # A longer path, as from another machine, must end in the file's whole one.
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        # A longer path, as from another machine, must end in the file's whole one. But
+        # `2024/1.pdf` is not `1.pdf` where there is a folder `2024`.
+        starts = (n for n in range(len(parts)) if not n or folded(parts[n - 1]) not in subfolders)
+        tails = ("/".join(parts[start:]) for start in starts)
         whole = next(filter(None, (by_path.get(folded(own)) for own in tails)), set())
         found = [written] if written in names else sorted(whole or by_name[folded(written)])
         if len(found) > 1:

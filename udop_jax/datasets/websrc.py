@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lxml import html
 
 from udop_jax.datasets.corpus import Corpus, Ocr, Unread
 from udop_jax.documents.annotated import Word
 from udop_jax.documents.document import Document
 from udop_jax.documents.images import load_image
 from udop_jax.documents.labels import Labels, Query
-from udop_jax.errors import UdopError, reading
+from udop_jax.documents.ocr.markup import html_root
+from udop_jax.errors import reading
 
 _SITE, _PAGE = slice(0, 4), slice(2, 9)  # Of a question's id, such as au080000100002.
 _LINE_HEIGHT, _CHARACTER_WIDTH = 20, 8  # Pixels, as browsers usually have them.
@@ -57,9 +57,7 @@ def _read(_: Ocr, stem: Path, queries: tuple[Query, ...]) -> Document:
         places = {name: own["rect"] for name, own in elements.items() if own.get("rect")}
         first = places[min(places, key=int)]
     with reading(stem.with_suffix(".html"), "a page of WebSRC"):
-        if not (markup := stem.with_suffix(".html").read_text("utf-8-sig")).strip():
-            raise UdopError("the file is empty")
-        root = html.document_fromstring(markup)
+        root = html_root(stem.with_suffix(".html").read_text("utf-8-sig"))
         words = list(_words(root, places))
         boxes = np.reshape([word.box for word in words], (-1, 4)) - [first["x"], first["y"]] * 2
         inside = boxes.clip(0, size * 2)

@@ -1,6 +1,7 @@
 """Checks on word boxes, and the reading order that they imply."""
 
 from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,6 +11,8 @@ from udop_jax.errors import UdopError
 
 Boxes = Float[np.ndarray, "words 4"]
 """x0, y0, x1, y1 from the top left corner."""
+
+_Array = TypeVar("_Array", bound=Any)
 
 # OCR boxes overshoot the page now and then. Many that overshoot by far are on another scale.
 _FAR_OUTSIDE = 0.05
@@ -42,6 +45,11 @@ def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Bo
         likely = "0-1000 or to a larger image" if array.max() <= 1000 else "a larger image"
         raise UdopError(f"the boxes lie outside {page} and look scaled to {likely}; give pixels")
     return np.sort(clipped.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+
+
+def centres_of(boxes: _Array) -> _Array:
+    """x and y, from any array whose last axis is a box."""
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def union(boxes: Boxes) -> tuple[float, float, float, float]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from udop_jax.documents.document import Document
-from udop_jax.documents.geometry import overlaps
+from udop_jax.documents.geometry import centres_of, overlaps
 from udop_jax.errors import unknown
 from udop_jax.objectives.locations import boxes_in
 from udop_jax.objectives.prompting import Prompting, Replies
@@ -57,7 +57,7 @@ class LayoutAnalysis(Prompting[list[FoundRegion]]):
         targets: list[list[int]] = [[] for _ in windows]
         for region in sorted(regions, key=lambda own: (own.box[1], own.box[0])):
             page = document.pages[region.page]
-            centres = (page.boxes[:, :2] + page.boxes[:, 2:]) / 2
+            centres = centres_of(page.boxes)
             offsets = centres - np.reshape(region.box, (2, 2)).mean(axis=0)
             nearest = int(np.hypot(*offsets.T).argmin()) if page.words else None
             for target, window in zip(targets, windows, strict=True):

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from udop_jax.documents.document import Document
+from udop_jax.documents.geometry import centres_of
 from udop_jax.fields.text import PageText, Span
 from udop_jax.objectives.locations import boxes_in
 from udop_jax.objectives.prompting import Prompting, Replies
@@ -109,7 +110,7 @@ def _labelled_words(document: Document) -> Iterator[tuple[str, int, Sequence[int
     yield from ((own.label, own.page, own.words) for own in document.entities if own.label)
     for region in () if document.entities else document.labels.regions or ():
         boxes = document.pages[region.page].boxes
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        centres = centres_of(boxes)
         inside = np.flatnonzero(((region.box[:2] <= centres) & (centres <= region.box[2:])).all(1))
         if inside.size:
             yield region.label, region.page, inside.tolist()

@@ -1,4 +1,4 @@
-"""Azure Form Recognizer 2.1 and Document Intelligence. Keys are as for Google Vision."""
+"""Azure's Read API, Form Recognizer and Document Intelligence. Keys are as for Google Vision."""
 
 import bisect
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ def wrote(response: dict[str, Any]) -> bool:
     is_job = {"status", "createddatetime"} <= set(response)
     return (
         is_job
-        or bool({"analyzeresult", "readresults"} & set(response))
+        or bool({"analyzeresult", "readresults", "recognitionresults"} & set(response))
         or lists(response, "pages", "unit")
     )
 
@@ -20,10 +20,12 @@ def wrote(response: dict[str, Any]) -> bool:
 def parse(responses: list[dict[str, Any]]) -> list[Recognised]:
     pages = []
     for response in responses:
-        if response.get("status", "succeeded") != "succeeded":
+        if response.get("status", "succeeded").lower() != "succeeded":
             raise UdopError(f"Azure's analysis has the status {response['status']}")
         result = response.get("analyzeresult", response)
-        for page in result.get("readresults") or result["pages"]:
+        for page in (
+            result.get("readresults") or result.get("recognitionresults") or result["pages"]
+        ):
             words = _by_spans(page) if "words" in page else _by_lines(page)
             per_inch = 1 if page["unit"] == "inch" else None
             pages.append(Recognised(list(words), (page["width"], page["height"]), per_inch))

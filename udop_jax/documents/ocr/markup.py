@@ -13,12 +13,18 @@ _LINES = {"ocr_line", "ocrx_line", "ocr_header", "ocr_caption", "ocr_textfloat"}
 _PER_INCH = {"pixel": None, "mm10": 254, "inch1200": 1200}
 
 
+def html_root(text: str) -> Any:
+    try:
+        return html.document_fromstring(text.encode(), html.HTMLParser(encoding="utf-8"))
+    except etree.ParserError as error:
+        raise UdopError("has no HTML in it") from error
+
+
 def parse_hocr(text: str) -> list[Recognised]:
     if not re.search(r"</html\s*>|</body\s*>", text, re.IGNORECASE) and "<html" in text:
         raise UdopError("is cut short")  # An HTML parser would close the open tags.
-    root = html.document_fromstring(text.encode(), html.HTMLParser(encoding="utf-8"))
     pages = []
-    for page in root.find_class("ocr_page"):
+    for page in html_root(text).find_class("ocr_page"):
         size = _bbox(page)[2:] if "bbox" in page.get("title", "") else None
         pages.append(Recognised(list(_hocr_words(page)), size))
     return pages

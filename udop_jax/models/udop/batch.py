@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Bool, Float32, Int32, UInt8
 
+from udop_jax.documents.geometry import centres_of
 from udop_jax.documents.patches import PATCH_SIZE, patch_count
 from udop_jax.models.padding import ABSENT, Shape, padded, pixels_of
 from udop_jax.objectives.example import Example, Lengths
@@ -128,7 +129,7 @@ class Collator:
         if example.image is None or self.image_size is None or self.dual:
             return np.full(len(boxes), ABSENT), boxes
         grid = self.image_size // PATCH_SIZE
-        columns, rows = np.floor((boxes[:, :2] + boxes[:, 2:]) / 2 * grid).clip(0, grid - 1).T
+        columns, rows = np.floor(centres_of(boxes) * grid).clip(0, grid - 1).T
         picked = (rows * grid + columns).astype(int)
         unpicked = np.flatnonzero(np.bincount(picked, minlength=grid * grid) == 0)
         # The released model drops the corner patches that prompts and EOS point at, without adding
@@ -183,7 +184,7 @@ def patch_boxes(grid: int) -> Float32[np.ndarray, "patches 4"]:
 
 
 def _split_centres(boxes: np.ndarray) -> np.ndarray:
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    centres = centres_of(boxes)
     coarse = np.round(centres * _COARSE_STEPS) / _COARSE_STEPS
     return np.stack([coarse, centres - coarse], axis=-1)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float32
 
+from udop_jax.documents.geometry import centres_of
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.layers import transformer
 from udop_jax.layers.bias import LookUp, SummedBias
@@ -47,7 +48,7 @@ class VisionEncoder(nnx.Module):
         x = jnp.concatenate([jnp.tile(self.class_token[...], (len(x), 1, 1)), x], axis=1)
         mask = jnp.concatenate([real[:, :1], real], axis=1)  # No image, no class token.
         boxes = jnp.pad(jnp.asarray(patch_boxes(grid))[visible], [(0, 0), (1, 0), (0, 0)])
-        centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+        centres = centres_of(boxes)
         tables = enumerate([self.horizontal_bias, self.vertical_bias])
         terms = [
             LookUp(own[...], page_buckets(offsets(centres[..., axis]))) for axis, own in tables

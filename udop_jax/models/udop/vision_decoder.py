@@ -5,8 +5,9 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Float32
+from jaxtyping import Array, Float32
 
+from udop_jax.documents.geometry import centres_of
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.layers import transformer
 from udop_jax.layers.bias import GridBias
@@ -41,7 +42,7 @@ class CharacterEmbedding(nnx.Module):
 
     def __call__(self, characters: Characters, grid: int, mode: Mode) -> States:
         codes, boxes = jnp.asarray(characters.codes), jnp.asarray(characters.boxes)
-        phases = (2 * np.pi * grid * _centres(boxes)[..., None] * _HARMONICS).reshape(
+        phases = (2 * np.pi * grid * centres_of(boxes)[..., None] * _HARMONICS).reshape(
             *codes.shape, -1
         )
         size = (boxes[..., 2:] - boxes[..., :2]) * grid
@@ -50,10 +51,6 @@ class CharacterEmbedding(nnx.Module):
         # Moving a glyph multiplies its spectrum by waves, which a sum alone could not express.
         placed = glyphs * (1 + self.gain(placement, mode.dtype)) + self.shift(placement, mode.dtype)
         return placed + self.cells((boxes * (CELLS - 1)).astype(jnp.int32))
-
-
-def _centres(boxes: Float[Array, "*batch 4"]) -> Float[Array, "*batch 2"]:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def _nearby(heads: int) -> Float32[Array, "buckets heads"]:
@@ -94,7 +91,7 @@ class VisionDecoder(nnx.Module):
 
     def _bias(self, grid: int, encoded: Encoded, characters: Characters) -> GridBias:
         """By a key's offset from the patch, with one table for states and one for characters."""
-        keys = jnp.concatenate([encoded.centres, _centres(jnp.asarray(characters.boxes))], axis=1)
+        keys = jnp.concatenate([encoded.centres, centres_of(jnp.asarray(characters.boxes))], axis=1)
         middles = (jnp.arange(grid)[:, None] + 0.5) / grid
         across, down = (
             jnp.round((keys[:, None, :, axis] - middles) * grid * PATCH_SIZE / _STEP)

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from udop_jax import UdopError, read
+from udop_jax.datasets.folder import own_corpus
+
+
+def folder_of(tmp_path, *names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    return tmp_path
+
+
+def test_a_row_for_a_missing_file_does_not_label_its_namesake_in_another_folder(tmp_path):
+    folder = folder_of(tmp_path, "1.png", "2024/2.png")
+    (folder / "labels.csv").write_text("file,total\n2024/1.png,5\nC:/scans/2024/2.png,6\n")
+    corpus = own_corpus(folder, folder / "labels.csv")
+    assert {own.name: bool(own.arguments[1]) for own in corpus.documents} == {
+        "1.png": False,
+        "2024/2.png": True,
+    }
+    assert "NO FILE: 2024/1.png" in corpus.notes[-1]
+
+
+def test_one_ocr_file_cannot_serve_two_pages(tmp_path):
+    folder = folder_of(tmp_path, "a.png", "a.jpg", "a.json")
+    with pytest.raises(UdopError, match=r"a\.json: may be the OCR of a\.jpg or of a\.png"):
+        own_corpus(folder, None)
+    (folder / "a.json").rename(folder / "a.png.json")
+    assert len(own_corpus(folder, None).documents) == 2
+
+
+def test_labels_with_fields_named_like_cocos_lists_are_not_coco(tmp_path):
+    folder = folder_of(tmp_path, "a.png")
+    labels = [{"file": "a.png", "images": [{"of": "logo"}], "categories": [{"name": "food"}]}]
+    (folder / "labels.json").write_text(json.dumps(labels))
+    fields = own_corpus(folder, folder / "labels.json").fields
+    assert len(fields) == 2
+
+
+def test_hocr_that_ends_after_its_doctype_is_named(tmp_path):
+    (tmp_path / "a.hocr").write_text("<!DOCTYPE html>")
+    with pytest.raises(UdopError, match=r"a\.hocr: has no HTML"):
+        read(tmp_path / "a.hocr")
