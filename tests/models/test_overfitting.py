@@ -48,7 +48,9 @@ def eight_pages(objective, vocabulary, dual):
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda objective: objective.kind)
-@pytest.mark.parametrize("dual", [False, True], ids=["unified", "dual"])
+@pytest.mark.parametrize(
+    "dual", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["unified", "dual"]
+)
 def test_eight_pages_can_be_overfitted_without_touching_the_other_decoder(
     vocabulary, objective, dual
 ):

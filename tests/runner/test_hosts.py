@@ -47,6 +47,7 @@ def uneven():
     return "uneven"
 
 
+@pytest.mark.slow
 def test_two_hosts_stop_together_survive_a_kill_and_count_each_page_once(
     quick, uneven, tmp_path, stack, caplog, capsys
 ):

@@ -37,8 +37,7 @@ SHARES = {"data": 1, "zero": 8, "model": 4, "accumulation": 1, "mixed": 4, "all,
 @pytest.mark.parametrize(
     ("dual", "draws", "names"),
     [
-        (False, False, ["data", "zero", "model", "accumulation", "mixed"]),
-        (True, True, ["all, as on a TPU"]),
+        (False, False, ["zero", "mixed", "all, as on a TPU"]),
         *(
             pytest.param(dual, draws, list(SETTINGS), marks=pytest.mark.slow)
             for dual in (False, True)
