@@ -5,14 +5,12 @@ import contextlib
 import logging
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from udop_jax.errors import UdopError, first_line
 
 if TYPE_CHECKING:
     from udop_jax.runner.jobs import Job
-
-AnyJob = TypeVar("AnyJob", bound="Job")
 
 
 def add_data_dir(parser: argparse.ArgumentParser) -> None:
@@ -86,14 +84,14 @@ def _split(lists: list[str]) -> list[str]:
     return [item for text in lists for item in text.split(",")]
 
 
-def job_on_all_hosts(kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
+def job_on_all_hosts[AnyJob: Job](kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
     from udop_jax.runner import hosts
 
     with hosts.failing_together():
         return job(kind, arguments)
 
 
-def job(kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
+def job[AnyJob: Job](kind: type[AnyJob], arguments: argparse.Namespace) -> AnyJob:
     """Also registers the Tasks: those of every prepared dataset, then the user's own."""
     from udop_jax.runner.configuration import import_tasks, parse_job
 

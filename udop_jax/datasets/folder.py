@@ -174,10 +174,8 @@ def _connected(sources: list[Source]) -> list[str]:
             key = leaders[key]
         return key
 
-    contents: list[str] = []
     with ThreadPoolExecutor() as pool:
-        for start in range(0, len(sources), _HASHED_AT_ONCE):
-            contents += pool.map(_digest, sources[start : start + _HASHED_AT_ONCE])
+        contents = list(pool.map(_digest, sources, buffersize=_HASHED_AT_ONCE))
     for source, content in zip(sources, contents, strict=True):
         if source.entry and source.entry.group:
             group = leader(hashlib.sha256(folded(source.entry.group).encode()).hexdigest())

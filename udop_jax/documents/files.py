@@ -79,7 +79,7 @@ def _page_images(content: bytes, path: Path) -> list[PageImage]:
 
 def cores() -> int:
     """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def write_page(page: Page, image_file: Path) -> None:

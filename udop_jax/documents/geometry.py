@@ -1,7 +1,7 @@
 """Checks on word boxes, and the reading order that they imply."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,7 +12,6 @@ from udop_jax.errors import UdopError
 Boxes = Float[np.ndarray, "words 4"]
 """x0, y0, x1, y1 from the top left corner."""
 
-_Array = TypeVar("_Array", bound=Any)
 
 # OCR boxes overshoot the page now and then. Many that overshoot by far are on another scale.
 _FAR_OUTSIDE = 0.05
@@ -47,7 +46,7 @@ def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Bo
     return np.sort(clipped.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
-def centres_of(boxes: _Array) -> _Array:
+def centres_of[Array: Any](boxes: Array) -> Array:
     """x and y, from any array whose last axis is a box."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 

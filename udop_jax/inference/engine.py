@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,8 +42,6 @@ _MEMORY_STEP = 128  # Coarser than an encoder's lengths, since a decoder is slow
 _FEWEST_AT_ONCE = 128
 _FORCED_STRIDE = 3  # Most words and their tags then take one step.
 _WINDOWS_IN_A_DOCUMENT = 8  # With longer documents, fewer are taken at a time.
-
-Answer = TypeVar("Answer")
 
 
 @functools.partial(jax.jit, static_argnames=("config", "mode"))
@@ -239,7 +237,7 @@ class Engine:
             results.append(Decoded(tokens[:end], scores[:end]))
         return results
 
-    def answers(
+    def answers[Answer](
         self, question: Question[Answer], documents: Iterable[Document], beams: int
     ) -> Iterator[tuple[Document, Answer]]:
         """Each document with its answer, holding only a bounded number in memory."""

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Concatenate, Protocol, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,14 +34,10 @@ from udop_jax.objectives.windows import page_examples
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import Vocabulary
 
-T = TypeVar("T")
-P = ParamSpec("P")
-Family = TypeVar("Family", bound=Prompting[Any])
-
 _log = logging.getLogger(__name__)
 
 
-class _OneOrMany(Protocol[P, T]):
+class _OneOrMany[**P, T](Protocol):
     @overload
     def __call__(self, document: Document, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
@@ -50,7 +46,7 @@ class _OneOrMany(Protocol[P, T]):
     ) -> list[T]: ...
 
 
-def _for_one_or_many(
+def _for_one_or_many[**P, T](
     method: Callable[Concatenate[Any, list[Document], P], list[T]],
 ) -> _OneOrMany[P, T]:
     """Lets a method on a list of documents take one alone, and give its one answer."""
@@ -207,10 +203,10 @@ class Predictor:
             raise UdopError(f"this {model_type(config)} model has no decoder, so it writes no text")
         return self._engine.model.vocabulary
 
-    def _taught(self, family: Family, task: str | None) -> Family:
+    def _taught[Family: Prompting[Any]](self, family: Family, task: str | None) -> Family:
         return family.as_taught(self.manifest.task(family.kind, task))
 
-    def _answers(self, question: Question[T], documents: list[Document], beams: int) -> list[T]:
+    def _answers[T](self, question: Question[T], documents: list[Document], beams: int) -> list[T]:
         for document in documents:
             words = [word for page in document.pages for word in page.words]
             foreign = [word for word in words if not word.isascii()]
@@ -220,7 +216,7 @@ class Predictor:
                 )
         return [answer for _, answer in self._engine.answers(question, documents, beams)]
 
-    def _one_each(self, family: Prompting[T], documents: list[Document], beams: int) -> list[T]:
+    def _one_each[T](self, family: Prompting[T], documents: list[Document], beams: int) -> list[T]:
         return [answer for (answer,) in self._answers(family, documents, beams)]
 
 

@@ -129,8 +129,6 @@ def _backward(
     zeros = jnp.zeros(keys.mT.shape, jnp.float32)
     sums = (zeros, zeros, jax.tree.map(jnp.zeros_like, pattern.table))
     (d_keys, d_values, d_table), (d_queries, d_dense) = _scan_blocks(block, sums, rows, size)
-    # Or JAX 0.10 folds the transposes into bfloat16 products that it then cannot run.
-    d_queries, d_keys, d_values = map(stored, (d_queries, d_keys, d_values))
     return d_queries, d_keys.mT, d_values.mT, Pattern(table=d_table, dense=d_dense)
 
 

@@ -3,12 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.sharding import Mesh, NamedSharding
-
-Tree = TypeVar("Tree")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Placement:
     def is_split(self) -> bool:
         return self.mesh is not None and self.mesh.size > 1
 
-    def constrain(self, tree: Tree, *names: str | None) -> Tree:
+    def constrain[Tree](self, tree: Tree, *names: str | None) -> Tree:
         """Inside `jax.jit`. An axis that has no name is whole on every device."""
         if not self.is_split:
             return tree
@@ -53,14 +51,14 @@ class Placement:
             function, mesh=self.mesh, in_specs=inputs, out_specs=output, check_vma=False
         )
 
-    def put_batch(self, batch: Tree) -> Tree:
+    def put_batch[Tree](self, batch: Tree) -> Tree:
         """From NumPy arrays that every host has whole."""
         if self.mesh is None:
             return jax.device_put(batch)
         return put(batch, jax.tree.map(lambda _: self.sharding("batch"), batch))
 
 
-def put(tree: Tree, shardings: Any) -> Tree:
+def put[Tree](tree: Tree, shardings: Any) -> Tree:
     """Like `jax.device_put`, which would first send NumPy arrays around to compare the hosts'."""
 
     def one(x: Any, sharding: NamedSharding) -> jax.Array:

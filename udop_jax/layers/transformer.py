@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from udop_jax.layers.norms import LayerNorm, RMSNorm
 from udop_jax.layers.pattern import Keys, Pattern, Queries
 
 States = Float32[Array, "batch length width"]
-Layer = TypeVar("Layer", bound=nnx.Module)
 
 _KEPT_BY_POLICY = {"keep_attention": [blockwise.RESULT], "full": []}
 
@@ -185,7 +184,9 @@ class DecoderLayer(nnx.Module):
         return x + mode.dropout(self.feed_forward(self.feed_forward_norm(x), mode)), source
 
 
-def stack(build: Callable[[nnx.Rngs], Layer], depth: int, rngs: nnx.Rngs) -> Layer:
+def stack[Layer: nnx.Module](
+    build: Callable[[nnx.Rngs], Layer], depth: int, rngs: nnx.Rngs
+) -> Layer:
     """`depth` layers as one module, whose weights have a leading axis of that size."""
     keys = jax.random.split(rngs.params(), depth)
     return nnx.vmap(lambda key: build(nnx.Rngs(key)))(keys)
@@ -195,7 +196,7 @@ def _depth(weights: nnx.State) -> int:
     return len(jax.tree.leaves(weights)[0])
 
 
-def scan(
+def scan[Layer: nnx.Module](
     layers: Layer, apply: Callable[[Layer, States, Mode], States], x: States, mode: Mode
 ) -> States:
     """Applies a stack layer by layer, compiling one layer only."""
@@ -211,7 +212,7 @@ def scan(
     return jax.lax.scan(step, x, (weights, jnp.arange(_depth(weights))))[0]
 
 
-def for_decoding(layers: Layer, dtype: str) -> list[Layer]:
+def for_decoding[Layer: nnx.Module](layers: Layer, dtype: str) -> list[Layer]:
     """Separate layers of `Frozen` kernels, so that no step has to slice or cast them."""
 
     def frozen(_: object, part: Any) -> Any:

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,14 +21,12 @@ from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.windows import Window, Windows
 from udop_jax.text.vocabulary import Vocabulary
 
-Answer = TypeVar("Answer")
-
 Replies = Sequence[tuple[Window, Decoded]]
 """What a model said of one subject, in each window."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Prompting(abc.ABC, Generic[Answer]):
+class Prompting[Answer](abc.ABC):
     """Its answer to a document is a list, with an item for each subject.
 
     Attributes:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int32
@@ -15,9 +15,6 @@ from udop_jax.text.vocabulary import Vocabulary
 
 FREE = -1
 """In the target of an example to be decoded: a place that the model fills. The rest is forced."""
-
-Result = TypeVar("Result")
-Answer_co = TypeVar("Answer_co", covariant=True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ class Choices(NamedTuple):
 
 
 @runtime_checkable
-class Question(Protocol[Answer_co]):
+class Question[Answer](Protocol):
     """The way from an unlabelled document, through decoding, to one answer for all its windows."""
 
     def queries(
@@ -80,7 +77,7 @@ class Question(Protocol[Answer_co]):
         document: Document,
         vocabulary: Vocabulary,
         results: Sequence[tuple[Example, Decoded]],
-    ) -> Answer_co: ...
+    ) -> Answer: ...
 
 
 @runtime_checkable
@@ -101,6 +98,8 @@ def open_ended(query: Example) -> Example:
     return dataclasses.replace(query, targets=np.full_like(query.targets, FREE))
 
 
-def by_subject(results: Iterable[tuple[Example, Result]]) -> list[list[tuple[Example, Result]]]:
+def by_subject[Result](
+    results: Iterable[tuple[Example, Result]],
+) -> list[list[tuple[Example, Result]]]:
     """The windows' results for each of the questions or keys that were put to one document."""
     return [list(own) for _, own in itertools.groupby(results, lambda result: result[0].subject)]

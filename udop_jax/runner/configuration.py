@@ -12,7 +12,7 @@ import sys
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import gin
 import pydantic
@@ -28,7 +28,6 @@ from udop_jax.runner.step import Loss
 
 SHIPPED = Path(__file__).parent.parent / "gin"
 
-AnyJob = TypeVar("AnyJob", bound=Job)
 
 _RUN_FILES: dict[type[Job], str] = {
     TrainJob: "runs/pretrain.gin",
@@ -44,7 +43,7 @@ for _class in _CLASSES.values():
     gin.register(_class)
 
 
-def parse_job(
+def parse_job[AnyJob: Job](
     kind: type[AnyJob],
     files: Sequence[str] = (),
     bindings: Sequence[str] = (),

@@ -15,9 +15,9 @@ from udop_jax.inference.predictor import load
 from udop_jax.layers.placement import Placement
 from udop_jax.reports.html import write_html
 from udop_jax.reports.results import curves, entity_marks
-from udop_jax.runner.configuration import AnyJob, config_text, parse_job
+from udop_jax.runner.configuration import config_text, parse_job
 from udop_jax.runner.inspection import inspect
-from udop_jax.runner.jobs import EvalJob, InspectJob, TrainJob
+from udop_jax.runner.jobs import EvalJob, InspectJob, Job, TrainJob
 from udop_jax.runner.offline import evaluate
 from udop_jax.runner.pictures import reconstructions
 from udop_jax.runner.train import train
@@ -27,7 +27,7 @@ PRETRAINING, FINE_TUNING = "experiments/demo_pretrain.gin", "experiments/demo_fi
 _log = logging.getLogger(__name__)
 
 
-def _job(kind: type[AnyJob], experiment: str, **macros: object) -> AnyJob:
+def _job[AnyJob: Job](kind: type[AnyJob], experiment: str, **macros: object) -> AnyJob:
     return parse_job(kind, [experiment], [f"{name}={str(own)!r}" for name, own in macros.items()])
 
 

@@ -118,5 +118,4 @@ class Evaluation:
     def _examples(self, most: int | None = None) -> Iterator[list[Example]]:
         lengths = self.engine.model.manifest.lengths
         remaining = registry.examples(self.task, self.split, lengths, self.use_cached, most)
-        while chunk := list(itertools.islice(remaining, self.engine.chunk_size)):
-            yield chunk
+        return map(list, itertools.batched(remaining, self.engine.chunk_size))

@@ -16,7 +16,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 from pydantic import PositiveInt
 
 from udop_jax.errors import UdopError
-from udop_jax.layers.placement import Placement, Tree
+from udop_jax.layers.placement import Placement
 
 _RULES = {
     "batch": ("replica", "shard"),
@@ -127,7 +127,7 @@ def shardings(placement: Placement, tree: Any) -> Any:
     return jax.tree.map_with_path(sharding, tree)
 
 
-def constrained(placement: Placement, weights: Tree, *, in_use: bool = False) -> Tree:
+def constrained[Tree](placement: Placement, weights: Tree, *, in_use: bool = False) -> Tree:
     """Inside `jax.jit`. For use, the matrices outside the layers are gathered."""
 
     def constrain(path: jax.tree_util.KeyPath, x: jax.Array) -> jax.Array:
@@ -162,7 +162,7 @@ def data_shard(placement: Placement) -> DataShard:
     return DataShard(shards.index(tuple(own)), len(shards), first == jax.process_index())
 
 
-def put_shard(placement: Placement, shard: DataShard, batch: Tree) -> Tree:
+def put_shard[Tree](placement: Placement, shard: DataShard, batch: Tree) -> Tree:
     """The whole batch, from each host's rows of it."""
 
     def whole(x: np.ndarray) -> jax.Array:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import seqio
@@ -17,7 +17,7 @@ from udop_jax.runner.jobs import TaskChoice
 from udop_jax.tensorflow_bridge import numpy_iterator, plain_errors
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 
-Task: TypeAlias = seqio.Task
+type Task = seqio.Task
 
 _EPOCH_SAMPLE = 200
 
