@@ -10,6 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
 from typing import cast
 
+from tqdm import tqdm
+
 from udop_jax.folders import own_cache
 
 
@@ -19,6 +21,8 @@ def set_up_process() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused, and announces itself.
+    # Its own lock is a semaphore, which Python reports as leaked after the command's quick exit.
+    tqdm.set_lock(threading.RLock())
     _quiet_libraries()
 
 
