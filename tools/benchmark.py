@@ -1,6 +1,7 @@
 """Times udop-jax beside transformers: `python tools/benchmark.py --funsd DIR [--only NAME]`.
 
-Each side and configuration has a process of its own, so peak memory is its own. The ratio is
+Each side and configuration has a process of its own, so peak memory is its own. They take turns,
+lap by lap, so that a change in a shared machine's speed falls on both. The ratio is
 against the fastest of transformers' configurations. `workloads.py` says what is timed.
 """
 
@@ -16,7 +17,7 @@ import statistics
 import sys
 import tempfile
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,14 +29,19 @@ from udop_jax.errors import first_line
 from udop_jax.process import set_up_process
 
 HOPELESS = 1.3
-"""A peer is stopped if each of its first laps takes so many times as long as the best one's."""
+"""A peer is stopped if each of its first laps gives so many times the ratio of the best one."""
+
+_own: list[Iterator[Lap]] = []  # In a side's process.
 
 
 class Timing(NamedTuple):
     side: str
     warm_up: Lap
     laps: list[Lap]
-    gigabytes: float
+
+    @property
+    def gigabytes(self) -> float:
+        return self.laps[-1].gigabytes
 
     @property
     def median(self) -> float:
@@ -52,23 +58,31 @@ class Timing(NamedTuple):
         )
 
 
-def _is_hopeless(laps: list[Lap], best: list[Lap]) -> bool:
-    pairs = zip(laps, best, strict=False)
-    return all(own.seconds > HOPELESS * other.seconds for own, other in pairs)
+class Match(NamedTuple):
+    ours: Timing
+    theirs: Timing
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs.median / self.ours.median
 
 
-def measure(work: Workload, folders: Folders, side: Peer | None, best: Timing | None) -> Timing:
-    """`side` is None for ours."""
+def _start(work: Workload, folders: Folders, side: Peer | None) -> None:
     if side is None:
         set_up_process()
-    laps = work.theirs(folders, side) if side else work.ours(folders)
-    warm_up, timed = next(laps), []
-    fewest = 2 if side is None or side.compiled == "no" else 3  # A new shape may be compiling.
-    for lap in itertools.islice(laps, work.laps):
-        timed.append(lap)
-        if best and len(timed) >= fewest and _is_hopeless(timed, best.laps):
-            break
-    return Timing(str(side or "udop-jax"), warm_up, timed, peak_gigabytes())
+    _own.append(work.theirs(folders, side) if side else work.ours(folders))
+
+
+def _next_lap() -> Lap:
+    return next(_own[0])._replace(gigabytes=peak_gigabytes())
+
+
+def laps_of(work: Workload, folders: Folders, side: Peer | None) -> Iterator[Lap]:
+    """`side` is None for ours. Its process rests between laps."""
+    with _process() as pool:
+        pool.submit(_start, work, folders, side).result()
+        for _ in range(1 + work.laps):
+            yield pool.submit(_next_lap).result()
 
 
 def peak_gigabytes() -> float:
@@ -96,29 +110,37 @@ def matrix_peak() -> tuple[str, float]:
     )
 
 
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with _process() as pool:
         return pool.submit(function, *arguments).result()
 
 
-def compared(work: Workload, folders: Folders, peers: list[Peer], peak: float) -> list[Timing]:
-    """Ours, and then the fastest peer's, with the memory of the leanest."""
+def matches(work: Workload, folders: Folders, peers: list[Peer], peak: float) -> Iterator[Match]:
     apart(work.set_up, folders)
-    ours, best = apart(measure, work, folders, None, None), None
-    print(ours.described(peak), flush=True)
-    leanest = math.inf
+    beforehand, best = [] if work.takes_turns else list(laps_of(work, folders, None)), math.inf
     for side in peers:
+        turns = zip(
+            beforehand or laps_of(work, folders, None), laps_of(work, folders, side), strict=True
+        )
+        fewest = 2 if side.compiled == "no" else 3  # A new shape may be compiling.
         try:
-            timing = apart(measure, work, folders, side, best)
+            pairs = list(itertools.islice(turns, 1 + fewest))
+            if any(theirs.seconds < HOPELESS * best * ours.seconds for ours, theirs in pairs[1:]):
+                pairs += turns
         except RuntimeError as error:  # Its compiler failed, or it ran out of memory.
             print(f"  {side!s:<22}failed: {first_line(error)}", flush=True)
             continue
-        print(timing.described(peak), flush=True)
-        leanest = min(leanest, timing.gigabytes)
-        if len(timing.laps) == work.laps and timing.median < (best.median if best else math.inf):
-            best = timing
-    assert best
-    return [ours, best._replace(gigabytes=leanest)]
+        finally:
+            del turns  # Ends both processes.
+        named = zip(("udop-jax", str(side)), zip(*pairs, strict=True), strict=True)
+        match = Match(*(Timing(name, first, laps) for name, (first, *laps) in named))
+        print(*(own.described(peak) for own in match), sep="\n", flush=True)
+        best = min(best, match.ratio)
+        yield match
 
 
 def usual_peers(work: Workload, dtype: str) -> list[Peer]:
@@ -153,11 +175,12 @@ def main() -> None:
         work = dataclasses.replace(WORKLOADS[name], laps=arguments.laps or WORKLOADS[name].laps)
         with tempfile.TemporaryDirectory() as folder:
             folders = Folders(arguments.funsd, Path(folder))
-            ours, best = compared(work, folders, arguments.peer or usual_peers(work, dtype), peak)
-        ratio, memory_ratio = best.median / ours.median, best.gigabytes / ours.gigabytes
-        print(
-            f"  {ratio:.2f}x as fast as {best.side}, in 1/{memory_ratio:.2f} of any peer's memory"
-        )
+            peers = arguments.peer or usual_peers(work, dtype)
+            played = list(matches(work, folders, peers, peak))
+        closest = min(played, key=lambda own: own.ratio)
+        memory_ratio = min(own.theirs.gigabytes for own in played) / closest.ours.gigabytes
+        ratio, rival = closest.ratio, closest.theirs.side
+        print(f"  {ratio:.2f}x as fast as {rival}, in 1/{memory_ratio:.2f} of any peer's memory")
         results.append({"name": name, "ratio": ratio, "memory_ratio": memory_ratio})
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2))

@@ -44,6 +44,7 @@ class Lap(NamedTuple):
     seconds: float
     loss: float | None = None
     flops: float = 0
+    gigabytes: float = 0
 
 
 class Folders(NamedTuple):
@@ -78,6 +79,11 @@ class Workload:
     image_size: int = 224
     lengths: Lengths = sides.LENGTHS
     laps: int = 7
+
+    @property
+    def takes_turns(self) -> bool:
+        """Two of the large model do not fit in memory together."""
+        return self.model != "large"
 
     @property
     def is_udop(self) -> bool:
@@ -149,6 +155,11 @@ class Epoch(Workload):
     batch_size: int = 1
     steps_in_a_lap: int = 1
     jitter: float = 0.0
+
+    @property
+    def takes_turns(self) -> bool:
+        """The command does not rest between laps."""
+        return False
 
     def ours(self, folders: Folders) -> Iterator[Lap]:
         macros = {
