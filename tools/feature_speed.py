@@ -22,6 +22,7 @@ from udop_jax.documents import synthetic
 from udop_jax.documents.files import write_page
 from udop_jax.objectives.reconstruction import ImageReconstruction
 from udop_jax.objectives.record import TaskRecord
+from udop_jax.process import set_up_process
 
 if TYPE_CHECKING:
     from udop_jax.checkpoints.model import Model
@@ -70,7 +71,7 @@ def edit(count: int, folder: Path) -> Seconds:
     (page,) = synthetic.page(0).pages
     write_page(page, folder / "page.png")
     boxes = (",".join(map(str, box)) for box in page.boxes[:count].tolist())
-    edits = [part for box in boxes for part in ("--replace", box, "Paid")]
+    edits = [part for box in boxes for part in ("--replace", box, "1")]
     run = functools.partial(udop_command, "edit", folder / "model", folder / "page.png", *edits)
     return {own: _seconds(run, f"--out={folder / own}.png") for own in ("first", "second")}
 
@@ -127,6 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=[own.__name__ for own in SIZES])
     only = parser.parse_args().only
+    set_up_process()
     for feature, sizes in SIZES.items():
         for size in sizes if not only or feature.__name__ in only else ():
             print(apart(_described, feature, size), flush=True)

@@ -91,6 +91,14 @@ def test_values_and_gradients_are_those_of_plain_attention(
         assert np.linalg.norm(own - expected) <= tolerance * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize("kind", ["encoder", "cross"])
+def test_a_single_query_has_plain_attentions_values_and_gradients(kind):
+    queries, keys, values, tables, buckets, mask = problem(kind, 9)
+    arguments = queries[:, :, :1], keys, values, tables, [own[:, :1] for own in buckets], mask
+    found, true = (value_and_gradients(f, arguments) for f in (ours("blockwise", "float32"), plain))
+    jax.tree.map(lambda *own: np.testing.assert_allclose(*own, atol=1e-4), found, true)
+
+
 @pytest.mark.parametrize(("back_end", "holds_all"), [("blockwise", False), ("dense", True)])
 def test_only_the_dense_path_holds_all_scores(back_end, holds_all):
     arguments = problem("encoder", 2048)

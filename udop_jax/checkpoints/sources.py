@@ -15,7 +15,7 @@ from udop_jax.checkpoints import (
 )
 from udop_jax.checkpoints.model import Manifest, Model
 from udop_jax.checkpoints.tensors import WEIGHT_PATTERNS
-from udop_jax.checkpoints.warm_start import warm_start
+from udop_jax.checkpoints.warm_start import completed
 from udop_jax.errors import UdopError, reading
 from udop_jax.folders import check_unused, location
 from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
@@ -77,6 +77,6 @@ def convert(source: str, destination: Path) -> str:
     if folder.model_folder(location(source)):
         export(model, destination)
         return f"Wrote a Hugging Face folder to {destination}; its README.md shows how to use it."
-    start = warm_start(model, model.manifest.architecture, seed=0)
+    start = completed(model)
     folder.save_model(Model(model.manifest, model.vocabulary, start.weights), destination)
     return f"{start.report}\nWrote a model folder to {destination}."

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
@@ -13,7 +14,7 @@ from udop_jax.errors import UdopError
 from udop_jax.models.architectures import Architecture, model_type
 from udop_jax.models.image_tokenizer import DalleConfig, ImageTokenizerConfig
 from udop_jax.models.protocol import Sharder, Weights
-from udop_jax.models.weights import initial_weights
+from udop_jax.models.weights import initial_weights, weight_shapes
 from udop_jax.text.encoder_vocabulary import AnyVocabulary
 from udop_jax.text.vocabulary import ADDED_TOKENS
 
@@ -21,6 +22,7 @@ _SIZES = (
     *("width", "heads", "head_size", "feed_forward"),
     *("layers", "encoder_layers", "decoder_layers", "vision_decoder", "vision_encoder"),
 )
+_NONE_ARE_NEW = "Loaded all {:,} parameters; none are new."
 _CHARACTERS = "vision_decoder/character_embedding/table"
 _ADDED_TO_TOKENS = (
     "encoder/cell_embedding/",
@@ -82,7 +84,7 @@ def warm_start(
     used = [path for path in loaded if path in weights]
     added = rows.count([])
     count = sum(loaded[path].size for path in used)
-    report = f"Loaded all {count:,} parameters; none are new."
+    report = _NONE_ARE_NEW.format(count)
     if new or added:
         fresh = ", ".join(
             groups(new, weights) + [f"{added:,} rows of token_embedding"] * bool(added)
@@ -91,6 +93,16 @@ def warm_start(
     if unused := [path for path in loaded if path not in weights]:
         report += f"\nLeft out: {', '.join(groups(unused, loaded))}."
     return WarmStart(traverse_util.unflatten_dict(weights, sep="/"), frozenset(new), report)
+
+
+def completed(source: Model) -> WarmStart:
+    """Draws fresh weights only if some are missing, since that doubles the memory."""
+    config = source.manifest.architecture
+    shapes = [jax.tree.map(np.shape, own) for own in (source.weights, weight_shapes(config))]
+    if shapes[0] != shapes[1]:
+        return warm_start(source, config, seed=0)
+    count = sum(weight.size for weight in jax.tree.leaves(source.weights))
+    return WarmStart(source.weights, frozenset(), _NONE_ARE_NEW.format(count))
 
 
 def check_sizes(source: Architecture, config: Architecture) -> None:

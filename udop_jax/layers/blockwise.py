@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, ArrayLike, Float32
 
-from udop_jax.layers.linear import contract, stored
+from udop_jax.layers.linear import contract, on_two_rows_or_more, stored
 from udop_jax.layers.mode import Mode
 from udop_jax.layers.pattern import Keys, Pattern, Queries
 
@@ -24,6 +24,9 @@ _ACCELERATOR_SCORES, _ACCELERATOR_TILE = 2**26, 128
 
 def blockwise(queries: Queries, keys: Keys, values: Keys, pattern: Pattern, mode: Mode) -> Queries:
     batch, heads, length, _ = queries.shape
+    if mode.platform == "cpu" and length == 1:
+        twice = pattern._replace(buckets=jax.tree.map(lambda x: x.repeat(2, 1), pattern.buckets))
+        return on_two_rows_or_more(lambda own: blockwise(own, keys, values, twice, mode), queries)
     if mode.platform == "cpu":
         tile, most = 1, max(_CPU_SCORES_PER_HEAD // keys.shape[2], _CPU_FEWEST_QUERIES)
     else:

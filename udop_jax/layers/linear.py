@@ -1,7 +1,7 @@
 """Matrix products in mixed precision."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,13 @@ def contract(equation: str, left: Array, right: Array) -> Float32[Array, "..."]:
 def stored(x: Array) -> Array:
     """Has a CPU write the array out, where it would work it out again for each of its uses."""
     return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+
+
+def on_two_rows_or_more(function: Callable[[Array], Array], rows: Array) -> Array:
+    """A CPU multiplies a single row in a plain loop, three times as slowly as it does two."""
+    if rows.shape[-2] > 1:
+        return function(rows)
+    return stored(function(stored(rows.repeat(2, axis=-2))))[..., :1, :]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -90,12 +97,13 @@ class Frozen(nnx.Module):
     def __call__(
         self, x: Float[Array, "*batch inputs"], dtype: DTypeLike
     ) -> Float32[Array, "*batch outputs"]:
-        rows, kernel = x.reshape(-1, x.shape[-1]).astype(dtype), self.kernel[...]
+        rows = x.reshape(-1, x.shape[-1]).astype(dtype)
+        return on_two_rows_or_more(self._product, rows).reshape(*x.shape[:-1], -1)
+
+    def _product(self, rows: Array) -> Array:
         if self.is_left:
-            y = stored(contract("oi,ni->on", kernel, rows)).T
-        else:
-            y = contract("ni,io->no", rows, kernel)
-        return y.reshape(*x.shape[:-1], -1)
+            return stored(contract("oi,ni->on", self.kernel[...], rows)).T
+        return contract("ni,io->no", rows, self.kernel[...])
 
 
 def together(
