@@ -111,7 +111,7 @@ def ours(
         row = {"part": "attention", "case": case, "side": name, "limit": limit}
         _attempt(report, row, lambda errors=errors: {"errors": errors()})
     wait(compiling.values(), deadline - time.monotonic())
-    wait(own for (part, *_), own in compiling.items() if part == "predict")  # They use the device.
+    pool.shutdown(wait=False, cancel_futures=True)
     shared.clear()
 
     def measure(compiled: sides.Compiled, part: str, batch: int) -> Row:

@@ -80,9 +80,14 @@ def _next_lap() -> Lap:
 def laps_of(work: Workload, folders: Folders, side: Peer | None) -> Iterator[Lap]:
     """`side` is None for ours. Its process rests between laps."""
     with _process() as pool:
-        pool.submit(_start, work, folders, side).result()
-        for _ in range(1 + work.laps):
-            yield pool.submit(_next_lap).result()
+        try:
+            pool.submit(_start, work, folders, side).result()
+            for _ in range(1 + work.laps):
+                yield pool.submit(_next_lap).result()
+        except RuntimeError as error:  # A compiler failed, or memory ran out.
+            if side is None:
+                raise SystemExit(f"udop-jax failed: {error}") from error
+            raise
 
 
 def peak_gigabytes() -> float:
@@ -131,7 +136,7 @@ def matches(work: Workload, folders: Folders, peers: list[Peer], peak: float) ->
             pairs = list(itertools.islice(turns, 1 + fewest))
             if any(theirs.seconds < HOPELESS * best * ours.seconds for ours, theirs in pairs[1:]):
                 pairs += turns
-        except RuntimeError as error:  # Its compiler failed, or it ran out of memory.
+        except RuntimeError as error:
             print(f"  {side!s:<22}failed: {first_line(error)}", flush=True)
             continue
         finally:
@@ -177,6 +182,8 @@ def main() -> None:
             folders = Folders(arguments.funsd, Path(folder))
             peers = arguments.peer or usual_peers(work, dtype)
             played = list(matches(work, folders, peers, peak))
+        if not played:
+            continue
         closest = min(played, key=lambda own: own.ratio)
         memory_ratio = min(own.theirs.gigabytes for own in played) / closest.ours.gigabytes
         ratio, rival = closest.ratio, closest.theirs.side

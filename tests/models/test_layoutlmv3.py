@@ -10,7 +10,7 @@ import torch
 import transformers
 from safetensors.numpy import load_file
 
-from udop_jax import Document, UdopError, load
+from udop_jax import Document, Exported, UdopError, load
 from udop_jax.checkpoints.layoutlmv3_names import pairs
 from udop_jax.checkpoints.sources import convert, open_model
 from udop_jax.checkpoints.torch_names import from_torch
@@ -158,6 +158,8 @@ def test_a_head_that_an_exported_model_gets_in_pytorch_is_the_one_imported(
         tmp_path / "again", id2label={0: "memo", 1: "bill"}, ignore_mismatched_sizes=True
     )
     theirs.save_pretrained(tmp_path / "again")
+    with pytest.raises(UdopError, match="its head has changed"):
+        Exported(tmp_path / "again", print)
     back = open_model(str(tmp_path / "again"))
     assert back.manifest.task("classification").labels == ("memo", "bill")
     expected = theirs.classifier.out_proj.weight.detach().numpy().T

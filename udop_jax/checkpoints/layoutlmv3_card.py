@@ -1,6 +1,6 @@
 """The README of an exported LayoutLMv3."""
 
-from udop_jax.checkpoints.layoutlmv3_import import HEADS_FILE, Head
+from udop_jax.checkpoints.layoutlmv3_import import HEADS_FILE, head_of
 from udop_jax.checkpoints.model import Manifest
 
 _CALLS = {
@@ -52,7 +52,7 @@ print(udop.Exported(".", logits).{call})
 
 
 def model_card(manifest: Manifest) -> str:
-    head, use = Head.of(manifest), _WITHOUT_A_HEAD
+    head, use = head_of(manifest), _WITHOUT_A_HEAD
     if head.tasks:
         both = "torch.cat([result.start_logits, result.end_logits])"
         result = {"tags": "result.logits[0]", "classes": "result.logits"}.get(head.name or "", both)

@@ -13,7 +13,7 @@ from udop_jax.checkpoints.layoutlmv3_import import (
     DIMENSIONS,
     FIXED_SETTINGS,
     HEADS_FILE,
-    Head,
+    head_of,
     with_one_head,
 )
 from udop_jax.checkpoints.layoutlmv3_names import pairs
@@ -22,6 +22,7 @@ from udop_jax.checkpoints.tensors import MANIFEST_KEY, write_folder
 from udop_jax.checkpoints.torch_names import to_torch
 from udop_jax.models.layoutlmv3.config import IMAGE_SIZE, LayoutLMv3Config
 from udop_jax.models.weights import weight_shapes
+from udop_jax.objectives.encoder.heads import Head
 from udop_jax.text.encoder_vocabulary import EncoderVocabulary
 
 
@@ -34,7 +35,7 @@ def export(model: Model, destination: Path) -> None:
         name: np.zeros(own.shape, np.float32)
         for name, own in weight_shapes(shown)["layout"].items()
     }
-    head = Head.of(model.manifest)
+    head = head_of(model.manifest)
     weights = {"layout": zeros} | model.weights
     prefix = "layoutlmv3." if head.name else ""
     tensors = {"model.safetensors": to_torch(weights, pairs(shown, prefix))}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from flax import traverse_util
@@ -19,7 +19,7 @@ from udop_jax.models.layoutlmv3.config import IMAGE_SIZE, LAYOUT_ROWS, LayoutLMv
 from udop_jax.models.layoutlmv3.heads import FEWEST_TAGS_FOR_TWO_LAYERS
 from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Classification
-from udop_jax.objectives.encoder.heads import HEADS, label_names
+from udop_jax.objectives.encoder.heads import CLASSES, Head, their_label_names
 from udop_jax.objectives.example import Lengths
 from udop_jax.objectives.record import TaskRecord
 from udop_jax.objectives.tagging import Tagging
@@ -50,11 +50,6 @@ FIXED_SETTINGS = {
     "patch_size": PATCH_SIZE,
     "text_embed": True,
 }
-CLASSES = {
-    "tags": "LayoutLMv3ForTokenClassification",
-    "classes": "LayoutLMv3ForSequenceClassification",
-    "answers_questions": "LayoutLMv3ForQuestionAnswering",
-}
 
 
 def with_one_head(config: LayoutLMv3Config) -> LayoutLMv3Config:
@@ -68,37 +63,13 @@ def with_one_head(config: LayoutLMv3Config) -> LayoutLMv3Config:
     )
 
 
-class Head(NamedTuple):
-    """The one that transformers is shown: its key in `CLASSES`, and the Tasks that taught it."""
-
-    name: str | None
-    tasks: list[TaskRecord]
-
-    @classmethod
-    def of(cls, own: Manifest) -> Self:
-        name = next((name for name in CLASSES if getattr(own.architecture, name)), None)
-        return cls(name, [task for task in own.tasks.values() if HEADS.get(task.kind, "") == name])
-
-    @property
-    def class_name(self) -> str:
-        return CLASSES.get(self.name or "", "LayoutLMv3Model")
-
-    @property
-    def labels(self) -> list[str]:
-        return list(label_names(self.tasks[0])) if self.tasks else []
-
-
-def _exported_manifest(config: dict[str, Any]) -> Manifest | None:
-    """transformers keeps ours in the config, even when the model has since got another head."""
-    if MANIFEST_KEY not in config:
-        return None
-    head = Head.of(own := Manifest.from_json(config[MANIFEST_KEY]))
-    is_same = config["architectures"] == [head.class_name]
-    return own if is_same and head.labels in ([], _label_names(config)) else None
+def head_of(own: Manifest) -> Head:
+    return Head.of(vars(own.architecture), own.tasks.values())
 
 
 def manifest(config: dict[str, Any]) -> Manifest:
-    if exported := _exported_manifest(config):
+    exported = Manifest.from_json(config[MANIFEST_KEY]) if MANIFEST_KEY in config else None
+    if exported and head_of(exported).is_that_of(config):
         return exported
     is_layoutlmv3 = config["model_type"] == "layoutlmv3"
     fixed = FIXED_SETTINGS | {
@@ -118,17 +89,12 @@ def manifest(config: dict[str, Any]) -> Manifest:
         first_position=config["pad_token_id"] + 1,
         **heads,
     )
-    lengths = Lengths(inputs=min(architecture.longest_input, 512))
+    lengths = exported.lengths if exported else Lengths(inputs=min(architecture.longest_input, 512))
     return Manifest(architecture, IMAGE_SIZE if architecture.image else None, lengths, tasks)
 
 
-def _label_names(config: dict[str, Any]) -> list[str]:
-    names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
-    return [str(names[number]) for number in sorted(names, key=int)]
-
-
 def _head(config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, TaskRecord]]:
-    classes, names = config.get("architectures") or (), _label_names(config)
+    classes, names = config.get("architectures") or (), their_label_names(config)
     if CLASSES["tags"] in classes:
         labels = tuple(dict.fromkeys(map(_label_of, (own for own in names if own != "O"))))
         return {"tags": 1 + 2 * len(labels)}, {"tagging": TaskRecord(Tagging.kind, "", labels)}
@@ -155,11 +121,11 @@ def model(folder: Path, config: dict[str, Any], own: Manifest) -> Model:
         if any(x.any() for name, x in tensors.items() if ".x_position_embeddings." in name):
             # A text-only model is exported with zeros there, which PyTorch may have trained.
             architecture = dataclasses.replace(architecture, layout=True)
-        is_ours = _exported_manifest(config) is not None
+        is_ours = MANIFEST_KEY in config and own == Manifest.from_json(config[MANIFEST_KEY])
         read = dataclasses.replace(with_one_head(architecture), pretrains="lm_head.bias" in tensors)
         is_foreign_tagger = read.tags and not is_ours
         if is_foreign_tagger:
-            read = dataclasses.replace(read, tags=len(_label_names(config)))
+            read = dataclasses.replace(read, tags=len(their_label_names(config)))
         weights = from_torch(tensors, pairs(read, prefix))
         if is_foreign_tagger:
             weights["tag_head"] = _in_our_order(weights["tag_head"], config, own)
@@ -180,7 +146,9 @@ def model(folder: Path, config: dict[str, Any], own: Manifest) -> Model:
 
 def _in_our_order(head: dict[str, Any], config: dict[str, Any], own: Manifest) -> dict[str, Any]:
     """A tag that the model lacks is never chosen. A label without `B-` or `I-` counts as `I-`."""
-    names = [tag if tag[:2] in ("O", "B-", "I-") else f"I-{tag}" for tag in _label_names(config)]
+    names = [
+        tag if tag[:2] in ("O", "B-", "I-") else f"I-{tag}" for tag in their_label_names(config)
+    ]
     tags = Tagging(own.task(Tagging.kind).labels).tags
     if ("hidden" in head) != (len(tags) >= FEWEST_TAGS_FOR_TWO_LAYERS):
         raise UdopError("its tags are not in pairs of B- and I-, and its head cannot be refitted")

@@ -22,7 +22,7 @@ def is_coco(path: Path) -> bool:
         content = path.read_bytes()
     text = content.decode(json.detect_encoding(content), errors="replace")
     has_lists = all(re.search(rf'"{key}"\s*:\s*\[', text) for key in ("images", "categories"))
-    return has_lists and not re.search(r'"file"\s*:', text, re.IGNORECASE)
+    return has_lists and ('"file_name"' in text or '"file"' not in text.lower())
 
 
 def read(path: Path) -> LabelFile:

@@ -120,7 +120,7 @@ def labelled(
         parts = PurePosixPath(written.replace("\\", "/")).parts
         # A longer path, as from another machine, must end in the file's whole one. But
         # `2024/1.pdf` is not `1.pdf` where there is a folder `2024`.
-        starts = (n for n in range(len(parts)) if not n or folded(parts[n - 1]) not in subfolders)
+        starts = range(1 if parts and folded(parts[0]) in subfolders else len(parts))
         tails = ("/".join(parts[start:]) for start in starts)
         whole = next(filter(None, (by_path.get(folded(own)) for own in tails)), set())
         found = [written] if written in names else sorted(whole or by_name[folded(written)])

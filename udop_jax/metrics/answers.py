@@ -53,7 +53,7 @@ def answer_scores(
     pairs = [pair for pair in _pairs(targets, predictions) if pair[0].answers is not None]
     if not pairs:
         return {}
-    measures = {"exact": _is_exact, "anls": similarity}
+    measures = {"exact": is_exact, "anls": similarity}
     if any(query.wants_list for query, _ in pairs):
         measures["denotation"] = denotes
     return {
@@ -65,7 +65,7 @@ def answer_scores(
     }
 
 
-def _is_exact(true: str, found: str) -> float:
+def is_exact(true: str, found: str) -> float:
     return folded(true).replace(" ", "") == folded(found).replace(" ", "")
 
 

@@ -15,7 +15,7 @@ from udop_jax.objectives.answering import Answering
 from udop_jax.objectives.choosing import Chosen, Classification, Inference
 from udop_jax.objectives.copying import Found
 from udop_jax.objectives.encoder import adapted
-from udop_jax.objectives.encoder.heads import HEADS
+from udop_jax.objectives.encoder.heads import HEADS, Head
 from udop_jax.objectives.encoder.inputs import BOX_STEPS
 from udop_jax.objectives.example import Example, Lengths
 from udop_jax.objectives.extraction import Extracted, Extraction
@@ -36,12 +36,15 @@ class Exported:
         if Path(folder).is_dir() and not Path(folder, "config.json").exists():
             raise UdopError(f"{folder}: not in transformers' format; `udop convert` makes that")
         with reading(folder, "a model that udop exported"):
-            manifest = json.loads(Path(folder, "config.json").read_bytes())["udop_jax"]
+            config = json.loads(Path(folder, "config.json").read_bytes())
+            manifest = config["udop_jax"]
             self._processor = json.loads(Path(folder, "preprocessor_config.json").read_bytes())
             self._tasks = {name: TaskRecord.from_json(t) for name, t in manifest["tasks"].items()}
             self._lengths, self._image_size = Lengths(**manifest["lengths"]), manifest["image_size"]
             self._is_encoder = manifest["model_type"] == "layoutlmv3"
-            self._head = next(filter(manifest["architecture"].get, HEADS.values()), None)
+            self._head = Head.of(manifest["architecture"], self._tasks.values())
+            if self._is_encoder and not self._head.is_that_of(config):
+                raise UdopError("its head has changed since; `udop convert` it, and then again")
         load = load_encoder_vocabulary if self._is_encoder else load_vocabulary
         self._vocabulary, self._run = load(os.fspath(folder)), run
 
@@ -62,7 +65,7 @@ class Exported:
 
     def _answer(self, untaught: Any, document: Document, task: str | None) -> Any:
         vocabulary, record = self._vocabulary, chosen_task(self._tasks, untaught.kind, task)
-        if self._is_encoder and HEADS[record.kind] != self._head:
+        if self._is_encoder and HEADS[record.kind] != self._head.name:
             raise UdopError(
                 f"transformers has only this model's first head, not that of {record.kind}"
             )

@@ -10,7 +10,9 @@ import numpy as np
 from udop_jax.documents.document import Document
 from udop_jax.documents.labels import Query
 from udop_jax.fields.text import folded
+from udop_jax.metrics.answers import is_exact
 from udop_jax.metrics.comparison import CONFIDENCE, Difference
+from udop_jax.metrics.key_values import key_value_scores
 from udop_jax.objectives.copying import Found
 from udop_jax.reports.html import write_html
 from udop_jax.reports.marks import MOST_DOCUMENTS, Shown, marked_pages
@@ -97,9 +99,16 @@ def _shown(document: Document, row: Sequence[Judged]) -> Shown:
 
 
 def _verdict(said: Any, true: Any) -> str:
-    """Any of a question's answers is right, in any letter case."""
-    accepted = (true.answers or [None]) if isinstance(true, Query) else [true]
-    return "right" if folded(_text(said)) in [folded(_text(own)) for own in accepted] else "wrong"
+    """Empty where the answers are secret."""
+    if isinstance(true, Query):
+        if true.answers is None:
+            return ""
+        is_right = any(is_exact(own, _text(said)) for own in true.answers or [""])
+    elif isinstance(true, list) and true and isinstance(true[0], Mapping):
+        is_right = min(key_value_scores([{"": true}], [{"": said or []}]).values()) == 1
+    else:
+        is_right = folded(_text(said)) == folded(_text(true))
+    return "right" if is_right else "wrong"
 
 
 def _text(value: Any) -> str:

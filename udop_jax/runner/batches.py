@@ -8,6 +8,8 @@ step's length bucket, so that all hosts run the same program.
 import collections
 import contextlib
 import functools
+import multiprocessing
+import os
 import signal
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
@@ -104,17 +106,20 @@ def _apart(makers: list[Any], stack: contextlib.ExitStack) -> _OnAll:
             ) from error
 
     folders = tfds_data_dir(), seqio.get_global_cache_dirs()
-    for pool in pools:  # A reader holds nothing unsaved, and TensorFlow is slow to exit.
-        stack.callback(pool.kill_workers)
-    results(_start, [(cloudpickle.dumps(make), *folders) for make in makers])
+    started = results(_start, [(cloudpickle.dumps(make), *folders) for make in makers])
+    # After `kill_workers`, a pool would not wait for its process, and would leak its semaphores.
+    for child in multiprocessing.active_children():
+        if child.pid in started:  # It holds nothing unsaved, and TensorFlow is slow to exit.
+            stack.callback(child.kill)
     return lambda *arguments: results(_call, [arguments] * len(pools))
 
 
-def _start(make: bytes, data_dir: str | None, cache_dirs: list[str]) -> None:
+def _start(make: bytes, data_dir: str | None, cache_dirs: list[str]) -> int:
     jax.config.update("jax_platforms", "cpu")  # In case an objective uses JAX.
     seqio.set_tfds_data_dir_override(data_dir)
     seqio.set_global_cache_dirs(cache_dirs)
     _own.append(cloudpickle.loads(make)())
+    return os.getpid()
 
 
 def _call(method: Callable[..., Any], *arguments: Any) -> Any:
