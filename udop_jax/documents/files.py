@@ -129,7 +129,7 @@ def _pages(
 ) -> tuple[Page, ...]:
     if not 1 <= len(found) <= MAX_PAGES or (shown and len(found) != len(shown)):
         wanted = f"the document has {len(shown)}" if shown else f"from 1 to {MAX_PAGES:,} are read"
-        raise UdopError(f"has {len(found):,} pages, but {wanted}")
+        raise UdopError(f"has {len(found):,} page{'s' * (len(found) != 1)}, but {wanted}")
     pages = []
     for number, each in enumerate(found):
         with _on_page(number, len(found)):
