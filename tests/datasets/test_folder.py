@@ -13,15 +13,16 @@ def folder_of(tmp_path, *names):
     return tmp_path
 
 
-def test_a_row_for_a_missing_file_does_not_label_its_namesake_in_another_folder(tmp_path):
+@pytest.mark.parametrize("row", ["2024/1.png", "2024/q1/1.png"])
+def test_a_row_for_a_missing_file_does_not_label_its_namesake_in_another_folder(row, tmp_path):
     folder = folder_of(tmp_path, "1.png", "2024/2.png")
-    (folder / "labels.csv").write_text("file,total\n2024/q1/1.png,5\nC:/scans/2024/2.png,6\n")
+    (folder / "labels.csv").write_text(f"file,total\n{row},5\nC:/scans/2024/2.png,6\n")
     corpus = own_corpus(folder, folder / "labels.csv")
     assert {own.name: bool(own.arguments[1]) for own in corpus.documents} == {
         "1.png": False,
         "2024/2.png": True,
     }
-    assert "NO FILE: 2024/q1/1.png" in corpus.notes[-1]
+    assert f"NO FILE: {row}" in corpus.notes[-1]
 
 
 def test_one_ocr_file_cannot_serve_two_pages(tmp_path):

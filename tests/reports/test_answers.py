@@ -28,6 +28,7 @@ def test_no_cell_starts_a_formula_even_where_semicolons_separate(capsys):
     ("true", "right", "wrong"),
     [
         ([Query("Who?", ("ITC Limited", "ITC"))], ["itc"], ["ACME"]),
+        ([[{"": ["5"]}]], [[{"": "5"}]], [[{"": "6"}]]),
         ([[{"": ["5", "five"]}]], [[{"": "five"}]], [[{"": "6"}]]),
     ],
 )

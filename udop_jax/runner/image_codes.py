@@ -136,7 +136,7 @@ def _rows(engine: Engine, documents: Iterator[Document]) -> bytes:
 
     pages, rows = (page for own in documents for page in PageImages()(own)), list[Any]()
     with ThreadPoolExecutor() as pool:  # Pillow decodes without the GIL.
-        while chunk := list(pool.map(prepared, itertools.islice(pages, engine.chunk_size))):
-            keys, examples = zip(*chunk, strict=True)
+        for chunk in itertools.batched(pages, engine.chunk_size):
+            keys, examples = zip(*pool.map(prepared, chunk), strict=True)
             rows += zip(keys, engine.predict(examples), strict=True)
     return np.array(rows, _ROW).tobytes()
