@@ -13,7 +13,7 @@ def folder_of(tmp_path, *names):
     return tmp_path
 
 
-@pytest.mark.parametrize("row", ["2024/1.png", "2024/q1/1.png"])
+@pytest.mark.parametrize("row", ["2024/1.png", "2024/q1/1.png", "C:/scans/2024/1.png"])
 def test_a_row_for_a_missing_file_does_not_label_its_namesake_in_another_folder(row, tmp_path):
     folder = folder_of(tmp_path, "1.png", "2024/2.png")
     (folder / "labels.csv").write_text(f"file,total\n{row},5\nC:/scans/2024/2.png,6\n")

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
@@ -113,16 +113,12 @@ def labelled(
         for own in (PurePosixPath(name), PurePosixPath(name).with_suffix("")):
             by_path[folded(str(own))].add(name)
             by_name[folded(own.name)].add(name)
-    subfolders = {folded(name.partition("/")[0]) for name in names if "/" in name}
+    folders = {folded(str(own)) for name in names for own in PurePosixPath(name).parents}
     matched: dict[str, Entry] = {}
     missing = []
     for written, entry in entries.items():
         parts = PurePosixPath(written.replace("\\", "/")).parts
-        # A longer path, as from another machine, must end in the file's whole one. But
-        # `2024/1.pdf` is not `1.pdf` where there is a folder `2024`.
-        starts = range(1 if parts and folded(parts[0]) in subfolders else len(parts))
-        tails = ("/".join(parts[start:]) for start in starts)
-        whole = next(filter(None, (by_path.get(folded(own)) for own in tails)), set())
+        whole = by_path.get(folded(_within(parts, folders)))
         found = [written] if written in names else sorted(whole or by_name[folded(written)])
         if len(found) > 1:
             raise UdopError(f"the labels' file '{written}' may be {found[0]} or {found[1]}")
@@ -131,6 +127,17 @@ def labelled(
         elif matched.setdefault(found[0], entry) != entry:
             raise UdopError(f"the labels name {found[0]} in two ways, with different labels")
     return [Source(file, name, matched.get(name)) for name, file in names.items()], missing
+
+
+def _within(parts: Sequence[str], folders: Container[str]) -> str:
+    """A longer path, as from another machine, from where it names one of the `folders`.
+
+    So `C:/scans/2024/1.pdf` is not `1.pdf` where there is a folder `2024`.
+    """
+    if parts and folded(parts[0]) in folders:
+        return "/".join(parts)
+    tails = (PurePosixPath(*parts[start:]) for start in range(len(parts)))
+    return next((str(own) for own in tails if folded(str(own.parent)) in folders), "")
 
 
 def split(sources: list[Source]) -> list[Source]:
