@@ -103,3 +103,11 @@ def test_an_mae_of_another_size_is_refused_with_its_sizes(mae):
     config = dataclasses.replace(DUAL, vision_encoder=None, vision_decoder=None)
     with pytest.raises(UdopError, match=r"fits no new part .*width=32"):
         with_mae(fresh(config), config, mae[1])
+
+
+@pytest.mark.parametrize("part", ["mask_token", "layernorm_after.bias"])
+def test_an_mae_that_lacks_a_weight_is_refused(mae, tmp_path, part):
+    weights = {name: x for name, x in mae[0].state_dict().items() if part not in name}
+    mae[0].save_pretrained(tmp_path, state_dict=weights)
+    with pytest.raises(UdopError, match=f"the weights lack .*{part}"):
+        with_mae(fresh(DUAL), DUAL, str(tmp_path))

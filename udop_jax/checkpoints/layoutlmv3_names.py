@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from udop_jax.checkpoints.torch_names import CONVOLUTION, LINEAR, SAME, Layout, Pair
+from udop_jax.checkpoints.torch_names import LINEAR, SAME, TOKEN, Layout, Pair, module
 from udop_jax.models.layoutlmv3.config import LayoutLMv3Config
 from udop_jax.models.layoutlmv3.heads import FEWEST_TAGS_FOR_TWO_LAYERS
 
 _BATCHED = Layout(lambda weight: np.asarray(weight)[None], lambda tensor: tensor[0])
-_TOKEN = Layout(lambda weight: np.asarray(weight)[None, None], lambda tensor: tensor[0, 0])
 _FIRST_ROW = Layout(np.asarray, lambda tensor: tensor[:1])
 
 _LAYER = {
@@ -24,18 +23,10 @@ _LAYER = {
 }
 
 
-def _module(path: str, *names: str, is_stacked: bool = False) -> Iterator[Pair]:
-    """A norm, or a linear layer."""
-    own, layout = ("scale", SAME) if path.endswith("norm") else ("kernel", LINEAR)
-    for ours, theirs, form in ((own, "weight", layout), ("bias", "bias", SAME)):
-        tensors = [f"{name}.{theirs}" for name in names]
-        yield f"{path}/{ours}", tensors if is_stacked else tensors[0], form
-
-
 def _head(path: str, name: str, has_two_layers: bool = True) -> Iterator[Pair]:
     if has_two_layers:
-        yield from _module(f"{path}/hidden", f"{name}.dense")
-    yield from _module(f"{path}/output", f"{name}.out_proj" if has_two_layers else name)
+        yield from module(f"{path}/hidden", f"{name}.dense")
+    yield from module(f"{path}/output", f"{name}.out_proj" if has_two_layers else name)
 
 
 def pairs(config: LayoutLMv3Config, prefix: str) -> Iterator[Pair]:
@@ -44,22 +35,21 @@ def pairs(config: LayoutLMv3Config, prefix: str) -> Iterator[Pair]:
     yield "token_embedding", f"{embeddings}word_embeddings.weight", SAME
     yield "text/position_embedding", f"{embeddings}position_embeddings.weight", SAME
     yield "text/type_embedding", f"{embeddings}token_type_embeddings.weight", _FIRST_ROW
-    yield from _module("text/norm", f"{embeddings}LayerNorm")
+    yield from module("text/norm", f"{embeddings}LayerNorm")
     for ours, theirs in _LAYER.items():
-        names = (f"{prefix}encoder.layer.{number}.{theirs}" for number in range(config.layers))
-        yield from _module(f"encoder/layers/{ours}", *names, is_stacked=True)
+        names = [f"{prefix}encoder.layer.{number}.{theirs}" for number in range(config.layers)]
+        yield from module(f"encoder/layers/{ours}", names)
     if config.layout:
         for ours in ("x", "y", "height", "width"):
             yield f"layout/{ours}", f"{embeddings}{ours[0]}_position_embeddings.weight", SAME
         for ours, theirs in {"sequence": "", "horizontal": "x_", "vertical": "y_"}.items():
             yield f"layout/{ours}_bias", f"{prefix}encoder.rel_pos_{theirs}bias.weight", LINEAR
     if config.image:
-        yield "image/patch_embedding/kernel", f"{prefix}patch_embed.proj.weight", CONVOLUTION
-        yield "image/patch_embedding/bias", f"{prefix}patch_embed.proj.bias", SAME
-        yield "image/class_token", f"{prefix}cls_token", _TOKEN
+        yield from module("image/patch_embedding", f"{prefix}patch_embed.proj")
+        yield "image/class_token", f"{prefix}cls_token", TOKEN
         yield "image/position_embedding", f"{prefix}pos_embed", _BATCHED
-        yield from _module("image/norm", f"{prefix}norm")
-        yield from _module("image/joint_norm", f"{prefix}LayerNorm")
+        yield from module("image/norm", f"{prefix}norm")
+        yield from module("image/joint_norm", f"{prefix}LayerNorm")
     if config.tags:
         yield from _head("tag_head", "classifier", config.tags >= FEWEST_TAGS_FOR_TWO_LAYERS)
     if config.classes:
@@ -67,6 +57,6 @@ def pairs(config: LayoutLMv3Config, prefix: str) -> Iterator[Pair]:
     if config.answers_questions:
         yield from _head("span_head", "qa_outputs")
     if config.pretrains:
-        yield from _module("text_head/hidden", "lm_head.dense")
-        yield from _module("text_head/norm", "lm_head.layer_norm")
+        yield from module("text_head/hidden", "lm_head.dense")
+        yield from module("text_head/norm", "lm_head.layer_norm")
         yield "text_head/bias", "lm_head.bias", SAME

@@ -3,14 +3,13 @@
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from flax import traverse_util
 
 from udop_jax.checkpoints.tensors import WEIGHT_PATTERNS, read_tensors
-from udop_jax.checkpoints.torch_names import CONVOLUTION, LINEAR, SAME, Tensors
+from udop_jax.checkpoints.torch_names import TOKEN, Pair, from_torch, module
 from udop_jax.checkpoints.warm_start import WarmStart, groups
 from udop_jax.documents.patches import PATCH_SIZE
 from udop_jax.errors import UdopError, reading
@@ -35,8 +34,8 @@ _LAYER = {
 }
 _PATCH_EMBEDDING = "vit.embeddings.patch_embeddings.projection"
 _CROSS_ATTENTION_OUTPUT = "vision_decoder/layers/cross_attention/output/kernel"
-
-_Pairs = Iterator[tuple[str, np.ndarray]]
+# What stands before a layer's number has changed between versions of transformers.
+_BEFORE_NUMBER = re.compile(r"\.[a-z_.]+(?=\.\d)")
 
 
 def with_mae(start: WarmStart, config: UdopConfig, source: str) -> WarmStart:
@@ -48,11 +47,13 @@ def with_mae(start: WarmStart, config: UdopConfig, source: str) -> WarmStart:
             raise UdopError(f"not a vit_mae model with patches of {PATCH_SIZE} pixels")
         encoder = VisionEncoderConfig(**_sizes(theirs, ""))
         decoder = VisionDecoderConfig(**_sizes(theirs, "decoder_"))
-    tensors = read_tensors(folder)
+    tensors = {_BEFORE_NUMBER.sub("", name): x for name, x in read_tensors(folder).items()}
     weights = traverse_util.flatten_dict(start.weights, sep="/")
     with reading(source, "MAE's weights"):
-        found = dict(_fitting(tensors, config, encoder, decoder))
-    loaded = {path: np.asarray(x, np.float32) for path, x in found.items() if path in start.new}
+        pairs = [pair for pair in _fitting(config, encoder, decoder) if pair[0] in start.new]
+        loaded = traverse_util.flatten_dict(from_torch(tensors, pairs), sep="/")
+        if missing := [name for path, name, _ in pairs if path not in loaded]:
+            raise UdopError(f"the weights lack {missing[0]}")
     if not loaded:
         raise UdopError(
             f"{source}: fits no new part of the model; it has a {encoder} and a {decoder}"
@@ -72,42 +73,25 @@ def _sizes(config: dict[str, Any], prefix: str) -> dict[str, int]:
 
 
 def _fitting(
-    tensors: Tensors, config: UdopConfig, encoder: VisionEncoderConfig, decoder: VisionDecoderConfig
-) -> _Pairs:
-    get = tensors.__getitem__
+    config: UdopConfig, encoder: VisionEncoderConfig, decoder: VisionDecoderConfig
+) -> Iterator[Pair]:
     if config.vision_encoder == encoder:
-        yield from _module("vision_encoder/patch_embedding", _PATCH_EMBEDDING, get)
-        yield "vision_encoder/class_token", tensors["vit.embeddings.cls_token"].ravel()
-        yield from _layers("vision_encoder", "vit", encoder.layers, tensors)
-        yield from _module("vision_encoder/final_norm", "vit.layernorm", get)
+        yield from module("vision_encoder/patch_embedding", _PATCH_EMBEDDING)
+        yield "vision_encoder/class_token", "vit.embeddings.cls_token", TOKEN
+        yield from _layers("vision_encoder", "vit", encoder.layers)
+        yield from module("vision_encoder/final_norm", "vit.layernorm")
     elif config.width == encoder.width:
-        yield from _module("encoder/patch_embedding", _PATCH_EMBEDDING, get)
+        yield from module("encoder/patch_embedding", _PATCH_EMBEDDING)
     if config.vision_decoder == decoder:
-        yield "vision_decoder/masked_placeholder", tensors["decoder.mask_token"].ravel()
-        yield from _layers("vision_decoder", "decoder", decoder.layers, tensors)
-        yield from _module("vision_decoder/final_norm", "decoder.decoder_norm", get)
-        yield from _module("vision_decoder/output", "decoder.decoder_pred", get)
+        yield "vision_decoder/masked_placeholder", "decoder.mask_token", TOKEN
+        yield from _layers("vision_decoder", "decoder", decoder.layers)
+        yield from module("vision_decoder/final_norm", "decoder.decoder_norm")
+        yield from module("vision_decoder/output", "decoder.decoder_pred")
         if config.vision_encoder == encoder:
-            yield from _module("vision_decoder/visible_projection", "decoder.decoder_embed", get)
+            yield from module("vision_decoder/visible_projection", "decoder.decoder_embed")
 
 
-def _module(ours: str, theirs: str, get: Callable[[str], np.ndarray]) -> _Pairs:
-    weight = get(f"{theirs}.weight")
-    name, layout = {1: ("scale", SAME), 2: ("kernel", LINEAR), 4: ("kernel", CONVOLUTION)}[
-        weight.ndim
-    ]
-    yield f"{ours}/{name}", layout.from_torch(weight)
-    yield f"{ours}/bias", get(f"{theirs}.bias")
-
-
-def _layers(ours: str, theirs: str, depth: int, tensors: Tensors) -> _Pairs:
-    # What stands before a layer's number has changed between versions of transformers.
-    by_number = {
-        re.sub(rf"^{theirs}\.[a-z_.]+\.(?=\d)", "", name): x for name, x in tensors.items()
-    }
+def _layers(ours: str, theirs: str, depth: int) -> Iterator[Pair]:
     for path, name in _LAYER.items():
-        layers = [
-            dict(_module(f"{ours}/layers/{path}", f"{number}.{name}", by_number.__getitem__))
-            for number in range(depth)
-        ]
-        yield from ((key, np.stack([layer[key] for layer in layers])) for key in layers[0])
+        names = [f"{theirs}.{number}.{name}" for number in range(depth)]
+        yield from module(f"{ours}/layers/{path}", names)

@@ -1,6 +1,6 @@
 """Between transformers' tensors and our weights. One table of pairs serves both directions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,24 @@ CONVOLUTION = Layout(
     lambda weight: weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)),
 )
 """Any can be read, but only a patch embedding written."""
+TOKEN = Layout(lambda weight: np.asarray(weight)[None, None], lambda tensor: tensor[0, 0])
 
 Pair = tuple[str, str | list[str], Layout]
 """Our path, with their name, or with a name for each layer of a stack."""
+
+
+def module(path: str, names: str | list[str]) -> Iterator[Pair]:
+    """A norm, a patch embedding or a linear layer, with its bias."""
+
+    def tensors(kind: str) -> str | list[str]:
+        return f"{names}.{kind}" if isinstance(names, str) else [f"{own}.{kind}" for own in names]
+
+    if path.endswith("norm"):
+        yield f"{path}/scale", tensors("weight"), SAME
+    else:
+        layout = CONVOLUTION if path.endswith("patch_embedding") else LINEAR
+        yield f"{path}/kernel", tensors("weight"), layout
+    yield f"{path}/bias", tensors("bias"), SAME
 
 
 def from_torch(tensors: Tensors, pairs: Iterable[Pair]) -> Weights:
