@@ -35,6 +35,11 @@ def test_boxes_that_do_not_belong_to_the_page_are_refused(boxes, message):
         Document.from_words(["a", "b"], boxes, size=(600, 800))
 
 
+def test_scaled_boxes_have_no_noise_in_their_last_digits():
+    (page,) = Document.from_words(["a"], [[0.1 * 3, 0, 0.07 * 100, 9]], size=(20, 20)).pages
+    assert page.boxes.tolist() == [[0.3, 0, 7, 9]]
+
+
 def test_a_page_needs_a_size_that_agrees_with_its_image():
     with pytest.raises(UdopError, match="size="):
         Document.from_words(["a"], [[0, 0, 9, 9]])

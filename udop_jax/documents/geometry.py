@@ -39,7 +39,7 @@ def checked_boxes(boxes: ArrayLike, count: int, size: tuple[float, float]) -> Bo
     if count > 1 and (array[:, 2:] < array[:, :2]).all(axis=1).mean() > 0.5:
         raise UdopError("the boxes look like x, y, width, height; give x0, y0, x1, y1")
     limits = np.tile(size, 2)
-    clipped = array.clip(0, limits)
+    clipped = array.round(6).clip(0, limits)  # Or scaled boxes print as 60.160000000000004.
     if (abs(array - clipped) > _FAR_OUTSIDE * limits).any(axis=1).mean() > _TOLERATED_SHARE:
         likely = "0-1000 or to a larger image" if array.max() <= 1000 else "a larger image"
         raise UdopError(f"the boxes lie outside {page} and look scaled to {likely}; give pixels")
