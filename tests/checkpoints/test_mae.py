@@ -105,9 +105,18 @@ def test_an_mae_of_another_size_is_refused_with_its_sizes(mae):
         with_mae(fresh(config), config, mae[1])
 
 
-@pytest.mark.parametrize("part", ["mask_token", "layernorm_after.bias"])
-def test_an_mae_that_lacks_a_weight_is_refused(mae, tmp_path, part):
-    weights = {name: x for name, x in mae[0].state_dict().items() if part not in name}
+@pytest.mark.parametrize(
+    ("part", "kept", "message"),
+    [
+        ("mask_token", None, "lack vision_decoder/masked_placeholder"),
+        ("layernorm_after.bias", None, r"lack vit\.\*\.0\.layernorm_after\.bias"),
+        ("decoder_pred.weight", 5, r"output/kernel has shape \(16, 5\)"),
+    ],
+)
+def test_an_mae_with_a_missing_or_cut_weight_is_refused(mae, tmp_path, part, kept, message):
+    whole = mae[0].state_dict()
+    weights = {name: x for name, x in whole.items() if part not in name}
+    weights |= {name: x[:kept] for name, x in whole.items() if kept and part in name}
     mae[0].save_pretrained(tmp_path, state_dict=weights)
-    with pytest.raises(UdopError, match=f"the weights lack .*{part}"):
+    with pytest.raises(UdopError, match=message):
         with_mae(fresh(DUAL), DUAL, str(tmp_path))

@@ -67,6 +67,11 @@ def test_moving_a_word_changes_the_place_it_leaves_and_the_one_it_takes():
     assert change.regions.tolist() == [BOXES[3], [140, 90, 180, 110]]
 
 
+def test_the_words_of_an_edit_that_stay_where_they_are_are_not_redrawn():
+    page, _ = edited(PAGE, [Edit("Total", "345 67")])
+    assert len(moved(page, page.boxes).regions) == 0
+
+
 @pytest.mark.parametrize(
     ("box", "message"),
     [(BOXES[0], "'42.00' covers 'Total'"), ([170, 90, 210, 110], "'42.00' runs off the page")],

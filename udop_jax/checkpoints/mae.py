@@ -8,7 +8,7 @@ from typing import Any
 
 from flax import traverse_util
 
-from udop_jax.checkpoints.tensors import WEIGHT_PATTERNS, read_tensors
+from udop_jax.checkpoints.tensors import WEIGHT_PATTERNS, check_shapes, read_tensors
 from udop_jax.checkpoints.torch_names import TOKEN, Pair, from_torch, module
 from udop_jax.checkpoints.warm_start import WarmStart, groups
 from udop_jax.documents.patches import PATCH_SIZE
@@ -47,13 +47,13 @@ def with_mae(start: WarmStart, config: UdopConfig, source: str) -> WarmStart:
             raise UdopError(f"not a vit_mae model with patches of {PATCH_SIZE} pixels")
         encoder = VisionEncoderConfig(**_sizes(theirs, ""))
         decoder = VisionDecoderConfig(**_sizes(theirs, "decoder_"))
-    tensors = {_BEFORE_NUMBER.sub("", name): x for name, x in read_tensors(folder).items()}
+    tensors = {_BEFORE_NUMBER.sub(".*", name): x for name, x in read_tensors(folder).items()}
     weights = traverse_util.flatten_dict(start.weights, sep="/")
     with reading(source, "MAE's weights"):
         pairs = [pair for pair in _fitting(config, encoder, decoder) if pair[0] in start.new]
-        loaded = traverse_util.flatten_dict(from_torch(tensors, pairs), sep="/")
-        if missing := [name for path, name, _ in pairs if path not in loaded]:
-            raise UdopError(f"the weights lack {missing[0]}")
+        found = from_torch(tensors, pairs)
+        check_shapes(found, config, only=[path for path, *_ in pairs])
+    loaded = traverse_util.flatten_dict(found, sep="/")
     if not loaded:
         raise UdopError(
             f"{source}: fits no new part of the model; it has a {encoder} and a {decoder}"
@@ -93,5 +93,5 @@ def _fitting(
 
 def _layers(ours: str, theirs: str, depth: int) -> Iterator[Pair]:
     for path, name in _LAYER.items():
-        names = [f"{theirs}.{number}.{name}" for number in range(depth)]
+        names = [f"{theirs}.*.{number}.{name}" for number in range(depth)]
         yield from module(f"{ours}/layers/{path}", names)

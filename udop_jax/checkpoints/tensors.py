@@ -1,6 +1,6 @@
 """The files of weights in a Hugging Face folder."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -43,9 +43,14 @@ def _legacy(file: Path) -> dict[str, np.ndarray]:
     return {name: tensor.float().numpy() for name, tensor in tensors.items()}
 
 
-def check_shapes(weights: Weights, architecture: Architecture) -> None:
+def check_shapes(
+    weights: Weights, architecture: Architecture, only: Container[str] | None = None
+) -> None:
+    """Of all the architecture's weights, or `only` of those with these paths."""
     found = traverse_util.flatten_dict(weights, sep="/")
     for path, expected in traverse_util.flatten_dict(weight_shapes(architecture), sep="/").items():
+        if only is not None and path not in only:
+            continue
         if path not in found:
             raise UdopError(f"the weights lack {path}")
         if found[path].shape != expected.shape:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from udop_jax.checkpoints.torch_names import CONVOLUTION, LINEAR, SAME, Pair, Tensors
+from udop_jax.checkpoints.torch_names import LINEAR, SAME, Pair, Tensors, module
 from udop_jax.models.udop.config import UdopConfig
 
 _T5_BIAS = "block.0.layer.0.SelfAttention.relative_attention_bias.weight"
@@ -22,8 +22,7 @@ def _page_bias(stack: str, number: int) -> str:
 
 def pairs(config: UdopConfig) -> Iterator[Pair]:
     yield "token_embedding", "shared.weight", SAME
-    yield "encoder/patch_embedding/kernel", "patch_embed.proj.weight", CONVOLUTION
-    yield "encoder/patch_embedding/bias", "patch_embed.proj.bias", SAME
+    yield from module("encoder/patch_embedding", "patch_embed.proj")
     yield "encoder/horizontal_bias", _page_bias("encoder", 1), SAME
     yield "encoder/vertical_bias", _page_bias("encoder", 2), SAME
     for axis in "xy":
@@ -36,11 +35,11 @@ def pairs(config: UdopConfig) -> Iterator[Pair]:
         yield f"{stack}/sequence_bias", f"{stack}.{_T5_BIAS}", SAME
         yield f"{stack}/final_norm/scale", f"{stack}.final_layer_norm.weight", SAME
         for number, sublayer in enumerate(sublayers):
-            path, (module, kernels) = f"{stack}/layers/{sublayer}", _SUBLAYERS[sublayer]
+            path, (part, kernels) = f"{stack}/layers/{sublayer}", _SUBLAYERS[sublayer]
             layers = [f"{stack}.block.{block}.layer.{number}" for block in range(depth)]
             yield f"{path}_norm/scale", [f"{layer}.layer_norm.weight" for layer in layers], SAME
             for ours, theirs in kernels.items():
-                names = [f"{layer}.{module}.{theirs}.weight" for layer in layers]
+                names = [f"{layer}.{part}.{theirs}.weight" for layer in layers]
                 yield f"{path}/{ours}/kernel", names, LINEAR
 
 

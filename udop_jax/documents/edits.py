@@ -76,7 +76,7 @@ def _applied(page: Page, edit: Edit) -> Change:
 def moved(page: Page, boxes: ArrayLike) -> Change:
     """`boxes` has the new box of each of the page's words."""
     new = geometry.checked_boxes(boxes, len(page.words), page.size)
-    changed = (new != page.boxes).any(axis=1)
+    changed = ~np.isclose(new, page.boxes, rtol=0, atol=1e-3).all(axis=1)
     rearranged = dataclasses.replace(page, boxes=new, lines=geometry.find_lines(new))
     wanted = np.asarray(boxes, float).reshape(new.shape)
     off_page = ((wanted < -1) | (wanted > np.tile(page.size, 2) + 1)).any(axis=1)
