@@ -161,7 +161,8 @@ class Epoch(Workload):
         """The command does not rest between laps."""
         return False
 
-    def ours(self, folders: Folders) -> Iterator[Lap]:
+    def ours(self, folders: Folders, command: Callable[..., Any] | None = None) -> Iterator[Lap]:
+        """`command` takes the arguments of `udop train`, in place of a process of its own."""
         macros = {
             "MODEL_DIR": folders.work / "run",
             "INITIAL_CHECKPOINT_PATH": folders.ours,
@@ -175,7 +176,8 @@ class Epoch(Workload):
         data = f"--tfds_data_dir={folders.work}"
         udop_command("prepare", folders.funsd, "--name=funsd", data)
         given = (f"--gin.{name}={value}" for name, value in macros.items())
-        udop_command("train", f"--gin_file=experiments/{self.recipe}.gin", *given, data)
+        train = command or udop_command
+        train("train", f"--gin_file=experiments/{self.recipe}.gin", *given, data)
         lines = (folders.work / "run/train/metrics.jsonl").read_text().splitlines()
         rows = [
             (own["seconds_per_step"], own["tflops_per_device"]) for own in map(json.loads, lines)

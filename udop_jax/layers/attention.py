@@ -26,7 +26,8 @@ def attend(queries: Queries, keys: Keys, values: Keys, pattern: Pattern, mode: M
     parts = Pattern._make([spec(mask), spec(None, "heads"), spec(buckets), spec(dense, "heads")])
     back_end = functools.partial(_BACK_ENDS[mode.attention], mode=mode)
     shared_out = mode.placement.on_each_device(back_end, (own, own, own, parts), own)
-    return shared_out(queries, keys, values, pattern)
+    with jax.named_scope("attend"):  # For profiles.
+        return shared_out(queries, keys, values, pattern)
 
 
 def _dense(queries: Queries, keys: Keys, values: Keys, pattern: Pattern, mode: Mode) -> Queries:
